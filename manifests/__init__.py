@@ -1,0 +1,1 @@
+"""The bundled manifest, its lock, and data tables."""

@@ -1,0 +1,1 @@
+"""The first-party backends. They use the same hooks as anyone's."""

@@ -1,0 +1,109 @@
+"""onnxruntime: the worker half, for every release from 1.12 on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnxruntime
+
+from registry.errors import UnavailableError, UnsupportedError
+from registry.runtime.backend import Backend
+from registry.runtime.model import Model
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_LEVELS = {
+    "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+_UNSUPPORTED = re.compile(
+    r"Unsupported model IR version[^\n]*"
+    r"|Opset \d+ is under development"
+    r"|Could not find an implementation for[^\n]*"
+    r"|No Op registered for[^\n]*"
+    r"|\S+ is not a registered function/op"
+)
+_ERRORS_ONLY = 3
+
+
+@dataclass
+class OnnxRuntime(Backend):
+    provider: str
+    optimization: str
+    threads: int
+    disabled: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        onnxruntime.disable_telemetry_events()
+        # Asked for a provider that it lacks, onnxruntime would quietly use the CPU.
+        if self.provider not in (available := onnxruntime.get_available_providers()):
+            raise UnavailableError(f"no provider {self.provider}, only {', '.join(available)}")
+
+    def load(self, model: Model) -> Any:
+        try:
+            return self._session(model)
+        except Exception as error:
+            if lacking := _UNSUPPORTED.search(str(error)):
+                self._blame_optimizers_if_supported(model, error)
+                raise UnsupportedError(lacking.group().strip()) from error
+            raise
+
+    def run(self, loaded: Any, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        names = [output.name for output in loaded.get_outputs()]
+        if _only_numbers(loaded) and _all_native(inputs):
+            values = loaded.run_with_ort_values(names, dict(inputs))
+        else:
+            values = loaded.run(names, {name: self.to_numpy(x) for name, x in inputs.items()})
+        return dict(zip(names, values, strict=True))
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        if array.dtype.kind in "OUS":
+            return array.astype(object)
+        return onnxruntime.OrtValue.ortvalue_from_numpy(np.require(array, requirements="C"))
+
+    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+        return np.asarray(tensor.numpy() if isinstance(tensor, onnxruntime.OrtValue) else tensor)
+
+    def without_optimizers(self, names: Collection[str] | None = None) -> Backend:
+        if names is None:
+            return replace(self, optimization="none")
+        return replace(self, disabled=tuple(names))
+
+    def _session(self, model: Model) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = _LEVELS[self.optimization]
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = _ERRORS_ONLY
+        session = onnxruntime.InferenceSession(
+            str(model.path), options, [self.provider], disabled_optimizers=set(self.disabled)
+        )
+        session.disable_fallback()
+        if self.provider not in session.get_providers():
+            raise UnavailableError(f"the provider {self.provider} did not start")
+        return session
+
+    def _blame_optimizers_if_supported(self, model: Model, error: Exception) -> None:
+        """An optimiser that writes a node with no kernel is a fault, not a missing feature."""
+        if self.optimization == "none":
+            return
+        try:
+            replace(self, optimization="none")._session(model)
+        except Exception:
+            return
+        raise error
+
+
+def _only_numbers(session: Any) -> bool:
+    types = [output.type for output in session.get_outputs()]
+    return all(kind.startswith("tensor(") and kind != "tensor(string)" for kind in types)
+
+
+def _all_native(inputs: Mapping[str, Any]) -> bool:
+    return all(isinstance(value, onnxruntime.OrtValue) for value in inputs.values())

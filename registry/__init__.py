@@ -1,0 +1,27 @@
+"""Find the releases of an inference backend that run your models correctly.
+
+Workers import this module too, so it loads nothing until a name is asked for.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "registry.errors": ("InputError", "RegistryError", "UnavailableError"),
+    "registry.models.loading": ("load_backend", "load_model"),
+    "registry.support.observer": ("Observer",),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

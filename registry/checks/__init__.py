@@ -1,0 +1,1 @@
+"""Run suites and models on releases, and turn what happens into verdicts."""

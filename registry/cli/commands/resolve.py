@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import click
+
+from registry.cli import options
+
+
+@click.command("resolve")
+@click.argument("directory", default=".", type=click.Path(path_type=Path))
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the lock is out of date.")
+@click.option("--upgrade", is_flag=True, help="Choose again, as if there were no lock.")
+@options.offline
+@options.mirrors
+@options.output_format()
+def command(
+    directory: Path,
+    check: bool,
+    upgrade: bool,
+    offline: bool,
+    mirrors: dict[str, str],
+    output_format: str,
+) -> None:
+    """Resolve a manifest to its lock.
+
+    Finds registry.toml, manifests/registry.toml or a Unity project's Packages/manifest.json in
+    DIRECTORY.
+    """
+    from registry.cli.output import console, print_json
+    from registry.packages.resolving import resolve
+    from registry.reports.text import printable
+
+    with console() as observer:
+        resolutions = resolve(
+            directory,
+            check=check,
+            upgrade=upgrade,
+            offline=offline,
+            mirrors=mirrors,
+            observer=observer,
+        )
+    if output_format == "json":
+        locks = [{"path": each.lock, "changes": each.changes} for each in resolutions]
+        print_json({"locks": locks})
+    else:
+        for each in resolutions:
+            state = "is out of date:" if check else "was written:"
+            click.echo(printable(f"{each.lock} {state if each.changes else 'is up to date'}"))
+            for change in each.changes:
+                click.echo(printable(f"  {change}"))
+    if check and any(each.changes for each in resolutions):
+        raise SystemExit(1)

@@ -1,0 +1,72 @@
+"""The host half of a backend plugin."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from registry.errors import InputError
+
+OptionValue = str | int | bool
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting that users give in the manifest or with ``--option``. Its type is its default's."""
+
+    default: OptionValue
+    help: str = ""
+    choices: Sequence[OptionValue] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendPlugin:
+    """Describes a backend without importing it."""
+
+    name: str
+    distribution: str
+    adapter: str
+    """``"module:Class"`` of the ``Backend`` that workers create."""
+    summary: str = ""
+    options: Mapping[str, Option] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables set wherever the backend is imported, such as those that stop telemetry."""
+    formats: Sequence[str] = (".onnx",)
+    bounds: Mapping[str, str] = field(default_factory=dict)
+    """Requirements that releases have and do not declare, by the releases' specifier."""
+    prepare: Callable[[Path], Any] | None = None
+    """Turns an ONNX file into plain data on the host; the adapter gets ``Model.prepared``."""
+    script: Callable[[Mapping[str, OptionValue], Sequence[str]], str] | None = None
+    """Given options and optimisers to switch off, returns the source of a function
+    ``run(path, inputs)`` that needs only numpy and the backend and returns outputs by name."""
+    workaround: Callable[[Sequence[str]], str] | None = None
+    """The line of code that switches those optimisers off."""
+    oracle: bool = False
+    """Installed with the host, so it needs no lock entry; other backends are compared with it."""
+
+    def configure(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
+        """Every option's value: those given, checked, and the defaults of the rest."""
+        values = {name: option.default for name, option in self.options.items()}
+        for name, value in given.items():
+            if name not in self.options:
+                raise InputError(
+                    f"the {self.name} backend has no option {name!r}",
+                    hint=f"Its options are: {', '.join(self.options) or 'none'}.",
+                )
+            values[name] = _convert(f"{self.name} option {name}", self.options[name], value)
+        return values
+
+
+def _convert(label: str, option: Option, value: object) -> OptionValue:
+    text = str(value).strip()
+    choices = (True, False) if isinstance(option.default, bool) else option.choices
+    if choices:
+        spellings = {str(choice).lower(): choice for choice in choices}
+        if text.lower() not in spellings:
+            raise InputError(f"{label} is {text!r}; it must be one of {', '.join(spellings)}")
+        return spellings[text.lower()]
+    if not isinstance(option.default, int):
+        return text
+    if not (text.isdecimal() and len(text) < 19):
+        raise InputError(f"{label} is {text!r}; it must be a whole number")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Manifests, locks and registry clients."""

@@ -1,0 +1,1 @@
+"""Python's ecosystem: registry.toml, registry.lock and the Simple API."""

@@ -1,0 +1,1 @@
+"""Host-side plumbing that every layer shares."""

@@ -1,0 +1,49 @@
+"""Content digests, from which cache and result keys are made."""
+
+import hashlib
+import json
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from registry.errors import InputError
+from registry.support.files import open_regular
+
+
+def digest(*parts: object) -> str:
+    """A digest of plain data."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with open_regular(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_digest(module: str) -> str:
+    """A digest of the package that holds ``module``, or of a top-level module alone.
+
+    It is the same on every machine, so that results from elsewhere can be matched with it.
+    """
+    spec = find_spec(module)
+    if spec is None:
+        raise InputError(f"there is no module called {module!r}")
+    if spec.submodule_search_locations:
+        return _folder_digest(Path(next(iter(spec.submodule_search_locations))))
+    source = Path(str(spec.origin))
+    return _folder_digest(source.parent) if spec.parent else _source_digest(source)
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    entries = {
+        path.name: _folder_digest(path) if path.is_dir() else _source_digest(path)
+        for path in folder.iterdir()
+        if path.name != "__pycache__" and not path.name.startswith(".")
+    }
+    return digest(entries)
+
+
+def _source_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -1,0 +1,82 @@
+"""Read text as people save it, and write files so that a crash loses nothing."""
+
+import codecs
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedReader
+from pathlib import Path
+from typing import BinaryIO
+
+from registry.errors import InputError
+
+TEXT_LIMIT = 16 * 2**20
+
+
+def read_bytes(path: Path, limit: int = TEXT_LIMIT) -> bytes:
+    """The content of a regular file of at most ``limit`` bytes."""
+    with open_regular(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise InputError(f"larger than the limit of {limit // 2**20} MiB", file=path)
+        return file.read()
+
+
+def open_regular(path: Path) -> BufferedReader:
+    """Open a file for reading. Folders, pipes and devices are refused: a read could hang."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError("not a regular file", file=path)
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", file=path) from error
+
+
+def read_text(path: Path, limit: int = TEXT_LIMIT) -> str:
+    """A file's text, without its byte-order mark and with every line ending as a newline."""
+    return decode(read_bytes(path, limit), path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, path: Path) -> str:
+    """Decode UTF-8, or the UTF-16 that Windows tools write with a byte-order mark."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            "not UTF-8 text",
+            file=path,
+            line=data.count(b"\n", 0, error.start) + 1,
+            hint="Save the file as UTF-8.",
+        ) from error
+
+
+def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """Replace a file's content in one step."""
+    with replacing(path, durable=durable) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of ``path`` only if the block ends without an error.
+
+    Links are followed and permissions kept. Caches pass ``durable=False`` to skip the fsync.
+    """
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", file=path) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,59 @@
+"""Addresses: keeping credentials out of them, and sending them to a mirror."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import unquote, urlsplit
+
+from registry.errors import InputError
+
+_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s`'\")]+")
+
+
+def without_credentials(text: str) -> str:
+    """``text`` with the user and password taken out of every URL in it."""
+    return _USERINFO.sub("", text)
+
+
+def redact(text: str) -> str:
+    """``text`` made safe to show: URLs lose their credentials and their query, often a token."""
+    return _QUERY.sub(r"\1", without_credentials(text))
+
+
+def url_credentials(url: str) -> tuple[str, str] | None:
+    parts = urlsplit(url)
+    if parts.username is None:
+        return None
+    return unquote(parts.username), unquote(parts.password or "")
+
+
+def is_http(url: str) -> bool:
+    """Whether ``url`` is a well-formed http or https address."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def parse_mirrors(pairs: Iterable[str]) -> dict[str, str]:
+    """Read ``FROM=TO`` pairs."""
+    mirrors = {}
+    for pair in pairs:
+        source, _, mirror = (part.strip() for part in pair.partition("="))
+        if not source or not is_http(mirror):
+            raise InputError(
+                f"--mirror {redact(pair)!r} is not FROM=TO",
+                hint="TO is an http or https address; FROM is an address, an index's alias or *.",
+            )
+        mirrors[source] = mirror
+    return mirrors
+
+
+def mirrored(url: str, mirrors: Mapping[str, str], alias: str | None = None) -> str:
+    """The address to fetch from in place of the registry at ``url``."""
+    names = (without_credentials(url).rstrip("/").lower(), alias)
+    for source, mirror in mirrors.items():
+        if without_credentials(source).rstrip("/").lower() in names:
+            return mirror
+    return mirrors.get("*", url)

@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Telemetry off, before any test imports a backend.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(request, tmp_path_factory, monkeypatch):
+    """An empty REGISTRY_HOME. Tests of real releases share one, to build each release once."""
+    if any(map(request.node.get_closest_marker, ("releases", "corpus"))):
+        folder = Path(os.environ.get("REGISTRY_HOME") or tmp_path_factory.getbasetemp() / "shared")
+    else:
+        folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("REGISTRY_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = Path(__file__).parents[2] / "shared" / "corpus"
+    assert folder.is_dir(), f"the corpus tests need {folder}"
+    return folder
