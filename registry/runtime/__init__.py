@@ -10,7 +10,21 @@ from typing import Any
 _EXPORTS = {
     "backend": ("Backend",),
     "model": ("Model", "TensorSpec"),
+    "policy": ("Policy",),
+    "runner": ("Decisions", "Runner"),
+    "sensors": (
+        "ArraySensor",
+        "BufferSensor",
+        "Sensor",
+        "StackingSensor",
+        "TextureSensor",
+        "VectorSensor",
+        "sort_sensors",
+    ),
     "session": ("Session",),
+    "shape": ("Shape",),
+    "tensors": ("Tensor",),
+    "writer": ("ObservationWriter",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

@@ -1,0 +1,37 @@
+"""The tensor names of the ML-Agents contract."""
+
+VECTOR_OBSERVATION = "vector_observation"
+ACTION_MASKS = "action_masks"
+RECURRENT_IN = "recurrent_in"
+PREVIOUS_ACTION = "prev_action"
+EPSILON = "epsilon"
+BATCH_SIZE = "batch_size"
+SEQUENCE_LENGTH = "sequence_length"
+
+VERSION = "version_number"
+MEMORY_SIZE = "memory_size"
+CONTINUOUS = "continuous_actions"
+DISCRETE = "discrete_actions"
+BRANCH_SIZES = "discrete_action_output_shape"
+RECURRENT_OUT = "recurrent_out"
+DEPRECATED_ACTION = "action"
+IS_CONTINUOUS = "is_continuous_control"
+
+# Prefixes.
+OBSERVATION = "obs_"
+VISUAL_OBSERVATION = "visual_observation_"
+DETERMINISTIC = "deterministic_"
+
+TF_SUFFIX = ":0"
+
+
+def plain(name: str) -> str:
+    """A tensor's name in the contract, without the suffix that tf2onnx adds."""
+    return name.removesuffix(TF_SUFFIX)
+
+
+def number(name: str, prefix: str) -> int | None:
+    """The 2 of ``obs_2``; None if the name is not the prefix and a number."""
+    digits = name.removeprefix(prefix)
+    plausible = digits != name and digits.isdecimal() and len(digits) <= 4
+    return int(digits) if plausible and str(int(digits)) == digits else None
