@@ -1,0 +1,30 @@
+"""PyTorch: the host half."""
+
+from pathlib import Path
+from typing import Any
+
+from registry.hooks import BackendPlugin, Option, hookimpl
+
+
+@hookimpl
+def registry_backends() -> list[BackendPlugin]:
+    plugin = BackendPlugin(
+        name="torch",
+        summary="PyTorch",
+        distribution="torch",
+        adapter="registry_plugins.torch.adapter:Torch",
+        options={
+            "device": Option("cpu", "Where to run, such as cpu, cuda or cuda:1"),
+            "tf32": Option(False, "Let CUDA round matrix products and convolutions to TF32"),
+            "threads": Option(1, "Threads per run; 0 lets torch choose"),
+        },
+        formats=(".onnx", ".pt2", ".pt", ".torchscript"),
+        prepare=_prepare,
+    )
+    return [plugin]
+
+
+def _prepare(path: Path) -> dict[str, Any]:
+    from registry_plugins.torch.translation import translate
+
+    return translate(path)
