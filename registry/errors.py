@@ -9,7 +9,7 @@ RegistryError
     ShapeError          shapes that should agree and do not
     BoundsError         a write or read outside its target
     VerdictError        a backend failed; each kind stands for one verdict
-        LoadError, RunError, UnsupportedError, MismatchError
+        LoadError, RunError, UnsupportedError, MismatchError, CrashError, HangError
 """
 
 from __future__ import annotations
@@ -110,6 +110,18 @@ class MismatchError(VerdictError):
     """The backend ran, and its answer is wrong."""
 
     verdict = "mismatch"
+
+
+class CrashError(VerdictError):
+    """The worker died."""
+
+    verdict = "crash"
+
+
+class HangError(VerdictError):
+    """The worker did not answer in time."""
+
+    verdict = "timeout"
 
 
 def describe(error: BaseException) -> str:

@@ -1,10 +1,15 @@
 """What a plugin can add. Hooks only register things; behaviour lives in what they return."""
 
-import pluggy
-
 from registry.hooks.backends import BackendPlugin, Option
 from registry.hooks.suites import Case, Suite
 
 __all__ = ["BackendPlugin", "Case", "Option", "Suite", "hookimpl"]
 
-hookimpl = pluggy.HookimplMarker("registry")
+try:
+    from pluggy import HookimplMarker
+
+    hookimpl = HookimplMarker("registry")
+except ModuleNotFoundError:
+    # A worker has no pluggy, yet passes through a plugin's __init__ on the way to its adapter.
+    def hookimpl(function=None, **_):  # type: ignore[misc,no-untyped-def]
+        return function or hookimpl

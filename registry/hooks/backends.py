@@ -1,5 +1,6 @@
 """The host half of a backend plugin."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,11 @@ class BackendPlugin:
     """The line of code that switches those optimisers off."""
     oracle: bool = False
     """Installed with the host, so it needs no lock entry; other backends are compared with it."""
+
+    @property
+    def project(self) -> str:
+        """The distribution's name as indexes and locks spell it."""
+        return re.sub(r"[-_.]+", "-", self.distribution).lower()
 
     def configure(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
         """Every option's value: those given, checked, and the defaults of the rest."""

@@ -1,0 +1,200 @@
+"""One release at work: its environment, its worker, and the rules for trusting a failure."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from typing import Any, Self
+
+from registry.checks.candidates import Candidate
+from registry.environments.building import ensure_built, locked, remove
+from registry.environments.worker import StartError, Worker
+from registry.errors import (
+    CrashError,
+    HangError,
+    LoadError,
+    MismatchError,
+    RegistryError,
+    UnavailableError,
+    UnsupportedError,
+    VerdictError,
+    describe,
+)
+from registry.hooks.backends import BackendPlugin
+from registry.packages.python.indexes import Indexes
+from registry.results.result import Outcome
+from registry.runtime.model import Model
+from registry.suites.catalogue import BuiltCase, built_cases
+from registry.suites.probe import PROBE
+from registry.support.observer import Observer
+
+_LONGEST_MESSAGE = 1500
+_PROBE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """A call of ``function(backend, **arguments)`` that returns if all is well."""
+
+    function: str
+    arguments: Mapping[str, Any]
+    oracle: str = ""
+    operators: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    """Worker-side modules that it needs, besides the function's own."""
+    diagnosis: str | None = None
+    """A function of the same arguments, called after a failure for more ``detail``."""
+
+
+def case_task(case: BuiltCase) -> Task:
+    arguments = {"models": case.models, "script": case.script}
+    function = "registry.runtime.cases:run_case"
+    return Task(function, arguments, case.oracle, case.operators, (case.driver,))
+
+
+class Bench:
+    """Use it from one thread. A worker starts when it is needed, and again after it dies."""
+
+    def __init__(
+        self, candidate: Candidate, indexes: Indexes, timeout: float, observer: Observer
+    ) -> None:
+        self.candidate = candidate
+        self.timeout = timeout
+        self._indexes = indexes
+        self._observer = observer
+        self._worker: Worker | None = None
+        self._used = False
+        self._proven = False
+        self._problem = candidate.problem
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_worker()
+
+    def stop_worker(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+        self._worker, self._used = None, False
+
+    def call(self, function: str, arguments: Mapping[str, Any], modules: Iterable[str] = ()) -> Any:
+        """The function's value. Raises ``VerdictError`` or ``UnavailableError``."""
+        worker = self._worker or self._start()
+        prepared = _prepared(arguments, self.candidate.plugin)
+        self._used = True
+        try:
+            value = worker.call(function, prepared, self.timeout, modules)
+        except (CrashError, HangError):
+            self.stop_worker()
+            raise
+        self._proven = True
+        return value
+
+    def confirmed(self, task: Task) -> Any:
+        """Like ``call``, but a failure counts only if it is not the worker's or the install's.
+
+        An earlier model may have damaged the process, so a failure is tried again in a fresh one.
+        It is excused only by two fresh passes.
+        """
+        was_used = self._used
+        try:
+            return self.call(task.function, task.arguments, task.modules)
+        except UnsupportedError:
+            raise
+        except VerdictError as error:
+            first = error
+        try:
+            if not was_used and not isinstance(first, (CrashError, HangError)):
+                raise first
+            for _ in range(2):
+                self.stop_worker()
+                value = self.call(task.function, task.arguments, task.modules)
+        except VerdictError as error:
+            if not isinstance(error, MismatchError):
+                self._prove()
+            raise
+        self._observer.note(f"{self.candidate}: a {first.verdict} did not recur in fresh workers")
+        return value
+
+    def judge(self, task: Task) -> Outcome:
+        detail: dict[str, Any] = {}
+        try:
+            detail = self.confirmed(task)
+            within = f"within tolerance (largest error {detail['error']:.2g})"
+            verdict, message = "pass", f"agrees {'exactly' if detail['exact'] else within}"
+        except VerdictError as error:
+            verdict, message, detail = error.verdict, error.message, error.detail
+            if task.diagnosis and not isinstance(error, (UnsupportedError, HangError)):
+                with suppress(VerdictError, UnavailableError):
+                    detail |= self.call(task.diagnosis, task.arguments, task.modules)
+        except UnavailableError as error:
+            verdict, message = "unavailable", str(error)
+        now = f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+        return Outcome(
+            verdict, message[:_LONGEST_MESSAGE], task.oracle, task.operators, detail, now
+        )
+
+    def _prove(self) -> None:
+        """Some broken installs import and load, and then fail on any model at all."""
+        if self._proven or ".onnx" not in self.candidate.plugin.formats:
+            return
+        probe = case_task(built_cases(PROBE)[0])
+        timeout, self.timeout = self.timeout, max(self.timeout, _PROBE_SECONDS)
+        self.stop_worker()
+        try:
+            self.call(probe.function, probe.arguments)
+        except (MismatchError, UnsupportedError):
+            self._proven = True
+        except VerdictError as error:
+            self.stop_worker()
+            self._problem = f"it cannot run even a one-node model: {error}"
+            raise UnavailableError(self._problem) from None
+        finally:
+            self.timeout = timeout
+
+    def _start(self) -> Worker:
+        environment = self.candidate.environment
+        if environment is None or self._problem:
+            raise UnavailableError(self._problem)
+        try:
+            is_new = ensure_built(environment, self._indexes, self._observer)
+            try:
+                return self._launch()
+            except StartError:
+                if is_new or environment.recipe is None:
+                    raise
+                # Files may have gone from the cache since it was built.
+                with locked(environment.recipe.folder):
+                    remove(environment.recipe.folder)
+                ensure_built(environment, self._indexes, self._observer)
+                return self._launch()
+        except UnavailableError as error:
+            self.stop_worker()
+            self._problem = str(error)
+            raise
+
+    def _launch(self) -> Worker:
+        assert self.candidate.environment is not None
+        self.stop_worker()
+        self._worker = Worker(
+            self.candidate.environment, self.candidate.plugin, self.candidate.options
+        )
+        self._worker.wait_until_started()
+        return self._worker
+
+
+def _prepared(value: Any, plugin: BackendPlugin) -> Any:
+    """``value`` with every ONNX model in it prepared for the backend."""
+    if plugin.prepare is None:
+        return value
+    if isinstance(value, Mapping):
+        return {key: _prepared(item, plugin) for key, item in value.items()}
+    if not isinstance(value, Model) or not value.outputs:
+        return value
+    try:
+        return replace(value, prepared=plugin.prepare(value.path))
+    except RegistryError:
+        raise
+    except Exception as error:
+        raise LoadError(f"the plugin could not prepare it: {describe(error)}") from error

@@ -1,0 +1,100 @@
+"""From targets to the releases to check, each with its options and its environment."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.version import Version
+
+from registry.checks.settings import Settings
+from registry.environments.environment import (
+    Environment,
+    NoPythonError,
+    NoWheelError,
+    existing_environment,
+    host_environment,
+    plan_environment,
+)
+from registry.errors import InputError, UnavailableError
+from registry.hooks.backends import BackendPlugin, OptionValue
+from registry.hooks.loading import installed
+from registry.packages.python.lock import Release
+from registry.packages.python.selection import Selector
+from registry.packages.python.versions import Versions, parse_target
+from registry.runtime.references import module_of
+from registry.support.digests import code_digest, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    plugin: BackendPlugin
+    version: str
+    options: Mapping[str, OptionValue]
+    environment: Environment | None
+    release: Release | None = None
+    problem: str = ""
+    """Why there is no environment."""
+
+    def __str__(self) -> str:
+        return f"{self.plugin.name} {self.version}"
+
+    @cached_property
+    def code(self) -> str:
+        """A digest of the plugin, its options and the runtime."""
+        modules = {"registry.runtime", module_of(self.plugin.adapter)}
+        if self.plugin.prepare:
+            modules.add(self.plugin.prepare.__module__)
+        sources = sorted(map(code_digest, modules))
+        return digest(sources, dict(self.options), dict(self.plugin.environment))
+
+
+def find_candidates(
+    targets: Iterable[str], selector: Selector, settings: Settings
+) -> list[Candidate]:
+    """Targets add up. Backends come in the order given, and their releases oldest first."""
+    wanted = [(installed().backend(t.backend), t.versions) for t in map(parse_target, targets)]
+    for name in settings.options:
+        if wanted and not any(name in plugin.options for plugin, _ in wanted):
+            wanted[0][0].configure({name: ""})
+    found: dict[str, dict[Version, Candidate]] = {}
+    for plugin, versions in wanted:
+        given = {name: x for name, x in settings.options.items() if name in plugin.options}
+        options = plugin.configure({**selector.project.options(plugin.name), **given})
+        for candidate in _candidates(plugin, versions, options, selector, settings):
+            found.setdefault(plugin.name, {})[Version(candidate.version)] = candidate
+    return [releases[version] for releases in found.values() for version in sorted(releases)]
+
+
+def _candidates(
+    plugin: BackendPlugin,
+    versions: Versions,
+    options: Mapping[str, OptionValue],
+    selector: Selector,
+    settings: Settings,
+) -> Iterator[Candidate]:
+    if settings.python:
+        environment = existing_environment(plugin, settings.python)
+        if not versions.admits(environment.version):
+            raise InputError(f"{settings.python} has {environment}, which is not {versions}")
+        yield Candidate(plugin, environment.version, options, environment)
+        return
+    if plugin.oracle and not versions and plugin.name not in selector.project.requests:
+        environment = host_environment(plugin)
+        yield Candidate(plugin, environment.version, options, environment)
+        return
+    observer = settings.observer
+    for each in selector.select(plugin, versions, settings.pick):
+        if each.release is None:
+            yield Candidate(plugin, each.version, options, None, problem=each.problem)
+            continue
+        try:
+            environment = plan_environment(
+                plugin, each.release, offline=settings.offline, observer=observer
+            )
+        except UnavailableError as error:
+            if isinstance(error, (NoWheelError, NoPythonError) if each.bundled else NoWheelError):
+                observer.note(f"skipped {plugin.name} {each.version}: {error}")
+            else:
+                yield Candidate(plugin, each.version, options, None, each.release, str(error))
+        else:
+            yield Candidate(plugin, each.version, options, environment, each.release)

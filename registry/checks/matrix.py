@@ -1,0 +1,143 @@
+"""Run subjects on releases, in parallel, reusing and storing results."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from registry.checks.bench import Bench, Task
+from registry.checks.candidates import Candidate, find_candidates
+from registry.checks.commands import rerun_command
+from registry.checks.settings import Settings
+from registry.environments.machine import machine_identity, platform_name
+from registry.packages.python.indexes import Indexes
+from registry.packages.python.project import find_project
+from registry.packages.python.selection import Selector
+from registry.results.result import Outcome, Result
+from registry.results.store import Store
+from registry.support.digests import digest
+from registry.support.processes import cores, parallel_map
+
+_SAVE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    kind: Literal["case", "model"]
+    content: str
+    """A digest of everything about it that could change a verdict; the same on every machine."""
+    command: tuple[str, ...] = field(compare=False)
+    """The arguments that check just this subject, up to the target."""
+
+
+Cell = tuple[Candidate, Subject]
+
+
+class Matrix:
+    """One command's view of a project, its indexes and the result store."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.project = find_project(Path(settings.directory))
+        self.indexes = Indexes(self.project.addresses, settings.mirrors, offline=settings.offline)
+        self.store = Store(settings.observer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.store.__exit__(*error)
+
+    def candidates(
+        self, targets: Iterable[str], settings: Settings | None = None
+    ) -> list[Candidate]:
+        selector = Selector(self.project, self.indexes, self.settings.observer)
+        return find_candidates(targets, selector, settings or self.settings)
+
+    def bench(self, candidate: Candidate) -> Bench:
+        return Bench(candidate, self.indexes, self.settings.timeout, self.settings.observer)
+
+    def stored(self, cells: Iterable[Cell]) -> dict[Cell, Result]:
+        """The results that need not be run again."""
+        if self.settings.fresh:
+            return {}
+        keys = {cell: key for cell in cells if (key := self._key(*cell))}
+        outcomes = self.store.read(keys.values())
+        return {
+            cell: self.result(*cell, outcomes[key], stored=True)
+            for cell, key in keys.items()
+            if key in outcomes
+        }
+
+    def run(self, tasks: Mapping[Cell, Task], *, per_worker: int) -> dict[Cell, Result]:
+        """Spare cores share out a release's tasks, but never fewer than ``per_worker`` each."""
+        jobs = self.settings.jobs or cores()
+        by_release: dict[Candidate, list[Subject]] = {}
+        for candidate, subject in tasks:
+            by_release.setdefault(candidate, []).append(subject)
+        batches = []
+        for candidate, subjects in by_release.items():
+            shares = max(1, min(jobs // len(by_release), len(subjects) // per_worker))
+            for share in range(shares):
+                batches.append(
+                    {(candidate, x): tasks[candidate, x] for x in subjects[share::shares]}
+                )
+        observer, activity = self.settings.observer, "Checking"
+        observer.begin(activity, len(tasks))
+        try:
+            done = parallel_map(lambda batch: self._run_batch(batch, activity), batches, jobs)
+        finally:
+            observer.end(activity)
+        return {cell: self.result(*cell, x) for batch in done for cell, x in batch.items()}
+
+    def result(
+        self, candidate: Candidate, subject: Subject, outcome: Outcome, *, stored: bool = False
+    ) -> Result:
+        return Result(
+            backend=candidate.plugin.name,
+            version=candidate.version,
+            subject=subject.name,
+            kind=subject.kind,
+            options=candidate.options,
+            platform=platform_name(),
+            python=candidate.environment.python_version if candidate.environment else "",
+            fingerprint=fingerprint(candidate, subject),
+            stored=stored,
+            rerun=rerun_command(subject.command, candidate, self.settings),
+            **vars(outcome),
+        )
+
+    def save(self, candidate: Candidate, outcomes: Mapping[Subject, Outcome]) -> None:
+        keyed = {
+            key: x for subject, x in outcomes.items() if (key := self._key(candidate, subject))
+        }
+        self.store.write(candidate.plugin.name, candidate.version, keyed)
+
+    def _run_batch(self, batch: Mapping[Cell, Task], activity: str) -> dict[Cell, Outcome]:
+        candidate, _ = next(iter(batch))
+        outcomes: dict[Cell, Outcome] = {}
+        unsaved: dict[Subject, Outcome] = {}
+        saved_at = time.monotonic()
+        with self.bench(candidate) as bench:
+            try:
+                for cell, task in batch.items():
+                    outcomes[cell] = unsaved[cell[1]] = bench.judge(task)
+                    self.settings.observer.advance(activity)
+                    if time.monotonic() > saved_at + _SAVE_SECONDS:
+                        self.save(candidate, unsaved)
+                        unsaved, saved_at = {}, time.monotonic()
+            finally:
+                self.save(candidate, unsaved)
+        return outcomes
+
+    def _key(self, candidate: Candidate, subject: Subject) -> str | None:
+        if candidate.environment is None or candidate.environment.key is None:
+            return None
+        place = candidate.environment.key, machine_identity(), float(self.settings.timeout)
+        return digest(fingerprint(candidate, subject), place)
+
+
+def fingerprint(candidate: Candidate, subject: Subject) -> str:
+    return digest(candidate.plugin.name, candidate.code, subject.content)

@@ -1,0 +1,99 @@
+"""What the checking commands share: the options that make up ``Settings``, and their output."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from registry.cli import options
+
+if TYPE_CHECKING:
+    from registry.checks.settings import Settings
+    from registry.results.result import Result
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def key_values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE")
+    return {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in pairs)}
+
+
+class Number(click.FloatRange):
+    """A range of floats that keeps NaN out."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).strip().lstrip("+-").lower() in ("nan", "inf", "infinity"):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+_SETTINGS = [
+    click.option(
+        "--pick",
+        type=click.Choice(["all", "minor", "latest"], case_sensitive=False),
+        help="Which of the matching releases to check.",
+    ),
+    click.option("--python", metavar="EXE", help="Check what this interpreter has installed."),
+    click.option(
+        "--option",
+        "-o",
+        "options",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=key_values,
+        help="Set a backend option; `registry backends` lists them.",
+    ),
+    click.option(
+        "--timeout",
+        type=Number(0, 86400, min_open=True),
+        metavar="SECONDS",
+        help="How long one case or model may take (default 120).",
+    ),
+    click.option(
+        "--jobs",
+        "-j",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Workers at once (default: cores).",
+    ),
+    click.option("--fresh", is_flag=True, help="Ignore stored results."),
+    options.offline,
+    options.mirrors,
+]
+
+
+def settings_options(command: _F) -> _F:
+    for option in reversed(_SETTINGS):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def settings_from(values: Mapping[str, Any]) -> Iterator["Settings"]:
+    """The settings that those options gave, with progress going to the console."""
+    from registry.checks.settings import Settings
+    from registry.cli.output import console
+
+    with console() as observer:
+        given = {name: value for name, value in values.items() if value is not None}
+        yield Settings(**given, observer=observer)
+
+
+def print_results(
+    results: Sequence["Result"], output_format: str, text: Callable[[], str], **fields: Any
+) -> None:
+    """``fields`` go into the JSON document beside the results."""
+    if output_format == "json":
+        from registry.cli.output import print_json
+
+        print_json({"results": [vars(result) for result in results], **fields})
+    elif output_format == "junit":
+        from registry.reports.junit import junit_report
+
+        click.echo(junit_report(results))
+    else:
+        click.echo(text())

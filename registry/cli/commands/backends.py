@@ -1,0 +1,27 @@
+import click
+
+from registry.cli import options
+
+
+@click.command("backends")
+@options.output_format()
+def command(output_format: str) -> None:
+    """List the backends, their locked releases, and the suites."""
+    from dataclasses import asdict
+
+    from registry.checks.overview import backends
+    from registry.cli.output import console, print_json
+    from registry.hooks.loading import installed
+    from registry.reports.overview import overview_report
+
+    with console():
+        overviews, plugins = backends(), installed()
+    if output_format == "text":
+        click.echo(overview_report(overviews, plugins.suites.values()))
+        return
+    suites = [
+        {"name": suite.name, "summary": suite.summary, "default": suite.default}
+        for suite in plugins.suites.values()
+    ]
+    listed = [asdict(overview) for overview in overviews]
+    print_json({"backends": listed, "suites": suites, "failed_plugins": plugins.failures})

@@ -1,0 +1,88 @@
+"""List and prune the environments that have been built."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from registry.environments.building import RECORD, locked, remove
+from registry.environments.environment import environments_folder
+from registry.packages.python.versions import parse_target
+from registry.support.home import cache_folder
+
+_DAY = 86400
+# Named one by one, because REGISTRY_HOME may be a folder with a "cache" of someone else's.
+_OTHER_CACHES = ("http", "interpreters", "models", "solutions", "suites")
+
+
+@dataclass(frozen=True)
+class CachedEnvironment:
+    backend: str
+    version: str
+    python: str
+    path: Path
+    size: int
+    """In bytes. Files may be shared with uv's cache and with other environments."""
+    idle_days: float
+
+
+def cached_environments(
+    targets: Iterable[str] = (), *, older_than: float = 0
+) -> list[CachedEnvironment]:
+    """The environments that match a target, if any is given, and were idle for that many days."""
+    wanted = [parse_target(target) for target in targets]
+    return [
+        replace(entry, size=_size(entry.path))
+        for entry in filter(None, map(_describe, _folders()))
+        if entry.idle_days >= older_than
+        and (not wanted or any(target.names(entry.backend, entry.version) for target in wanted))
+    ]
+
+
+def built_releases() -> set[tuple[str, str]]:
+    return {(entry.backend, entry.version) for entry in filter(None, map(_describe, _folders()))}
+
+
+def prune_cache(targets: Iterable[str] = (), *, older_than: float = 0) -> list[CachedEnvironment]:
+    """Remove those environments, and whatever killed builds left behind.
+
+    With no conditions, everything that can be made again goes. Stored results stay.
+    """
+    targets = list(targets)
+    entries = cached_environments(targets, older_than=older_than)
+    doomed = {entry.path for entry in entries}
+    for folder in _folders():
+        with locked(folder):
+            if folder in doomed or _describe(folder) is None:
+                remove(folder)
+    if not targets and not older_than:
+        for name in _OTHER_CACHES:
+            shutil.rmtree(cache_folder(name), ignore_errors=True)
+    return entries
+
+
+def _folders() -> list[Path]:
+    return sorted(path for path in environments_folder().glob("[!.]*") if path.is_dir())
+
+
+def _describe(folder: Path) -> CachedEnvironment | None:
+    """None stands for what a killed build left behind."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        idle = max(0, time.time() - (folder / RECORD).stat().st_mtime) / _DAY
+        entry = CachedEnvironment(**record, path=folder, size=0, idle_days=idle)
+    except (OSError, ValueError, TypeError):
+        return None
+    return None if "~" in folder.name else entry
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        with suppress(OSError):  # Another command may be removing it.
+            size += sum(Path(parent, name).lstat().st_size for name in names)
+    return size

@@ -1,0 +1,131 @@
+"""Find a CPython of a wanted version."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import sysconfig
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from registry.errors import RegistryError, UnavailableError
+from registry.packages.python import uv
+from registry.support import processes
+from registry.support.digests import digest
+from registry.support.files import write_atomically
+from registry.support.home import cache_folder
+from registry.support.observer import Observer
+
+_WINDOWS = sys.platform == "win32"
+_PROBE = """
+import json, platform, sys, sysconfig
+special = sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED")
+path = getattr(sys, "_base_executable", sys.executable)
+print(json.dumps([path, platform.python_version(), bool(special), platform.machine()]))
+"""
+_searching = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    path: Path
+    version: str
+
+    @property
+    def minor(self) -> int:
+        return int(self.version.split(".")[1])
+
+
+def find_interpreter(
+    pythons: Collection[int], *, offline: bool, observer: Observer
+) -> Interpreter | None:
+    """Prefer the Python that is running, then the newest that is installed, then a download."""
+    own = _own()
+    if own and own.minor in pythons:
+        return own
+    with _searching:
+        for minor in sorted(pythons, reverse=True):
+            for path in _candidates(minor):
+                if (found := _probe(path)) and found.minor == minor:
+                    return found
+        # A pure wheel fits Pythons that do not exist yet, so ask for the closest to ours.
+        closest = min(pythons, key=lambda minor: abs(minor - sys.version_info.minor))
+        return _from_uv(closest, offline, observer)
+
+
+def _own() -> Interpreter | None:
+    if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return None
+    path = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    return Interpreter(path, platform.python_version())
+
+
+def _candidates(minor: int) -> Iterator[Path]:
+    names = [f"python3.{minor}.exe", "python.exe"] if _WINDOWS else [f"python3.{minor}"]
+    inside = "python.exe" if _WINDOWS else f"bin/python3.{minor}"
+    for folder in map(Path, os.get_exec_path()):
+        # A version manager's shims are slow, and fail unless their version is the selected one.
+        if folder.name != "shims" and folder.is_absolute():
+            yield from (folder / name for name in names if os.access(folder / name, os.X_OK))
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    for versions in (pyenv / "versions", pyenv / "pyenv-win" / "versions"):
+        yield from sorted(versions.glob(f"3.{minor}.*/{inside}"), reverse=True)
+    if installs := _uv_installs():
+        yield from sorted(installs.glob(f"cpython-3.{minor}.*/{inside}"), reverse=True)
+
+
+@cache
+def _uv_installs() -> Path | None:
+    with suppress(RegistryError):
+        return Path(uv.as_configured("python", "dir").strip())
+    return None
+
+
+@cache
+def _from_uv(minor: int, offline: bool, observer: Observer) -> Interpreter | None:
+    find = ("python", "find", "--system", "--no-project", f"cpython@3.{minor}")
+    with suppress(RegistryError):
+        return _probe(Path(uv.as_configured(*find).strip()))
+    if offline or os.environ.get("UV_PYTHON_DOWNLOADS") == "never":
+        return None
+    observer.note(f"Python 3.{minor} is not installed; asking uv to download it")
+    with suppress(RegistryError):
+        uv.as_configured("python", "install", "--no-bin", "--no-registry", f"cpython@3.{minor}")
+        return _probe(Path(uv.as_configured(*find).strip()))
+    return None
+
+
+def _probe(path: Path) -> Interpreter | None:
+    with suppress(OSError, ValueError, RegistryError):
+        status = path.stat()
+        key = digest(str(path.resolve()), status.st_mtime_ns, status.st_size)
+        note = cache_folder("interpreters") / key
+        try:
+            facts = json.loads(note.read_bytes())
+        except (OSError, ValueError):
+            facts = json.loads(ask(path, _PROBE))
+            write_atomically(note, json.dumps(facts), durable=False)
+        real, version, special, machine = facts
+        if not special and machine == platform.machine():
+            return Interpreter(Path(real).resolve(), version)
+    return None
+
+
+def ask(python: Path, script: str, *arguments: str) -> str:
+    """The last line that a script prints under an interpreter."""
+    try:
+        # The working folder must not decide what the script imports.
+        guarded = f"import sys; del sys.path[0]\n{script}"
+        done = processes.run([str(python), "-E", "-c", guarded, *arguments], timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = getattr(error, "strerror", "it did not answer")
+        raise UnavailableError(f"{python} cannot be run: {cause}") from error
+    if done.returncode != 0 or not done.stdout.strip():
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise UnavailableError(f"{python} is not a working Python 3: {cause or 'no output'}")
+    return done.stdout.splitlines()[-1]

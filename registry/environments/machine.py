@@ -1,0 +1,52 @@
+"""What about this computer could change a result."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from registry.support import processes
+
+# Passed on to workers, because they choose libraries, kernels or devices.
+NUMERIC_VARIABLES = (
+    "CUDA_PATH",
+    "CUDA_VISIBLE_DEVICES",
+    "DYLD_LIBRARY_PATH",
+    "LD_LIBRARY_PATH",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+)
+_CPU_FIELDS = {"model name", "model", "flags", "Features", "CPU implementer", "CPU part"}
+
+
+def platform_name() -> str:
+    """Such as ``linux-x86_64``, ``darwin-arm64`` or ``win32-amd64``."""
+    return f"{sys.platform}-{platform.machine().lower()}"
+
+
+def machine_identity() -> list[object]:
+    return [*_hardware_and_system(), [os.environ.get(name) for name in NUMERIC_VARIABLES]]
+
+
+@cache
+def _hardware_and_system() -> tuple[object, ...]:
+    gpus = _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    return platform_name(), platform.release(), platform.libc_ver(), _cpu(), gpus
+
+
+def _cpu() -> object:
+    with suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as info:
+        first_core = info.read(16384).partition("\n\n")[0].splitlines()
+        return [line for line in first_core if line.partition(":")[0].strip() in _CPU_FIELDS]
+    return _output("sysctl", "-n", "machdep.cpu.brand_string") or platform.processor()
+
+
+def _output(program: str, *arguments: str) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if path := shutil.which(program):
+            return processes.run([path, *arguments], timeout=20).stdout
+    return ""

@@ -1,0 +1,78 @@
+"""From an index's alias to its address and credentials."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from registry.errors import InputError
+from registry.packages.pip_config import pip_setting
+from registry.packages.python import uv
+from registry.packages.python.lock import DEFAULT_INDEX
+from registry.support.urls import mirrored, url_credentials, without_credentials
+
+
+@dataclass(frozen=True)
+class Index:
+    alias: str
+    url: str
+    credentials: tuple[str, str] | None = field(default=None, repr=False)
+
+    def uv_variables(self, variable: str) -> dict[str, str]:
+        """Tell uv of this index without putting a secret on its command line."""
+        name = variable.removeprefix("UV_").replace("_", "")
+        variables = {variable: f"{name.lower()}={self.url}"}
+        if self.credentials:
+            variables[f"UV_INDEX_{name}_USERNAME"] = self.credentials[0]
+            variables[f"UV_INDEX_{name}_PASSWORD"] = self.credentials[1]
+        return variables
+
+
+class Indexes:
+    """A project's indexes, and how to reach them. The default is looked up only when needed."""
+
+    def __init__(
+        self,
+        addresses: Mapping[str, str] | None = None,
+        mirrors: Mapping[str, str] | None = None,
+        *,
+        offline: bool = False,
+    ) -> None:
+        self.offline = offline
+        self._addresses = dict(addresses or {})
+        self._mirrors = mirrors or {}
+        self._asking = threading.Lock()
+
+    def __getitem__(self, alias: str) -> Index:
+        with self._asking:
+            if alias == DEFAULT_INDEX and alias not in self._addresses:
+                self._addresses[alias] = _configured_default()
+        if alias not in self._addresses:
+            raise InputError(
+                f"the lock names an index {alias!r} that the manifest does not",
+                hint="Add it to [indexes], or run `registry resolve`.",
+            )
+        address = mirrored(self._addresses[alias], self._mirrors, alias)
+        credentials = url_credentials(address)
+        if credentials is None and address == self._addresses[alias]:
+            credentials = _environment_credentials(alias)
+        return Index(alias, without_credentials(address).rstrip("/"), credentials)
+
+
+def _configured_default() -> str:
+    configured = uv.default_index(configured=True)
+    from_pip = pip_setting("index-url")
+    if from_pip and configured == uv.default_index(configured=False):
+        return from_pip
+    return configured
+
+
+def _environment_credentials(alias: str) -> tuple[str, str] | None:
+    name = re.sub(r"\W", "_", alias).upper()
+    for prefix in ("REGISTRY", "UV"):
+        user = os.environ.get(f"{prefix}_INDEX_{name}_USERNAME", "")
+        password = os.environ.get(f"{prefix}_INDEX_{name}_PASSWORD", "")
+        if user or password:
+            return user, password
+    return None

@@ -1,0 +1,177 @@
+"""``registry.toml``: its schema, and errors that point at the line."""
+
+import difflib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from registry.errors import InputError
+from registry.hooks.backends import OptionValue
+from registry.hooks.loading import installed
+from registry.packages.python.lock import DEFAULT_INDEX
+from registry.packages.python.versions import Pick, parse_target, parse_versions, split_target
+from registry.support.files import read_text
+from registry.support.toml import line_of, normal_key, parse_toml
+from registry.support.urls import is_http, redact
+
+MANIFEST_LIMIT = 2**20
+
+
+def _checked(convert: Callable[[str], object]) -> AfterValidator:
+    def validate(text: str) -> str:
+        try:
+            return str(convert(text))
+        except InputError as error:
+            raise ValueError(f"{error.message}. {error.hint or ''}".strip()) from None
+
+    return AfterValidator(validate)
+
+
+def _address(url: str) -> str:
+    if not (is_http(url) or url.startswith("file://")) or re.search(r"\s", url):
+        raise InputError("not an http, https or file address")
+    return url
+
+
+def _alias(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name.lower()):
+        raise InputError("an alias has only letters, digits and . _ -")
+    return name.lower()
+
+
+def _target(text: str) -> str:
+    split_target(text)
+    return text
+
+
+def _normal_keys(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    normal = {normal_key(key): value for key, value in table.items()}
+    if len(normal) < len(table):
+        raise ValueError("a key is given twice, in different spellings")
+    return normal
+
+
+_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_AnyOf = BeforeValidator(lambda x: " || ".join(map(str, x)) if isinstance(x, list) and x else x)
+_Text = Annotated[str, Field(min_length=1)]
+_File = Annotated[_Text, AfterValidator(lambda path: path.replace("\\", "/"))]
+_Alias = Annotated[str, _checked(_alias)]
+_Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Size = Annotated[int, Field(ge=0)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        str_strip_whitespace=True,
+        alias_generator=normal_key,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_any_spelling(cls, table: Any) -> Any:
+        return _normal_keys(table)
+
+
+class BackendEntry(_Table):
+    versions: Annotated[str, _AnyOf, _checked(parse_versions)] = ""
+    pick: Annotated[Pick, _Lower] = "all"
+    index: _Alias = DEFAULT_INDEX
+    options: dict[str, OptionValue] = {}
+
+
+class ModelEntry(_Table):
+    path: _File
+    backends: Annotated[list[Annotated[str, _checked(_target)]], _OneOrMany] = []
+    inputs: Annotated[list[_File], _OneOrMany] = []
+    expected: Annotated[list[_File], _OneOrMany] = []
+    baseline: Annotated[str, _checked(parse_target)] | None = None
+    demo: _File | None = None
+    prefab: _File | None = None
+    rtol: _Tolerance | None = None
+    atol: _Tolerance | None = None
+    shape: dict[str, _Size | list[_Size]] = {}
+    samples: Annotated[int, Field(ge=1)] | None = None
+    seed: _Size | None = None
+    deterministic: bool = False
+
+
+class ExpectedFailureEntry(_Table):
+    backend: Annotated[str, _checked(parse_target)]
+    case: Annotated[_Text, _Lower]
+    reason: _Text
+    options: dict[str, OptionValue] = {}
+
+
+class Manifest(_Table):
+    indexes: dict[_Alias, Annotated[str, _checked(_address)]] = {}
+    backends: dict[Annotated[str, _Lower], BackendEntry] = {}
+    models: list[ModelEntry] = []
+    expected_failures: list[ExpectedFailureEntry] = []
+    audit: dict[str, Any] = {}
+
+
+_TABLES: dict[object, type[_Table]] = {
+    "backends": BackendEntry,
+    "models": ModelEntry,
+    "expected-failures": ExpectedFailureEntry,
+}
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Read a manifest, and check it against itself and the installed plugins."""
+    text = read_text(path, MANIFEST_LIMIT)
+    try:
+        manifest = Manifest.model_validate(parse_toml(text, path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        line = line_of(text, first["loc"])
+        raise InputError(redact(_explain(first)), file=path, line=line) from None
+    for name, entry in manifest.backends.items():
+        key = None
+        try:
+            plugin = installed().backend(name)
+            if plugin.name != name:
+                raise InputError(f"the backend that installs {name} is called {plugin.name!r}")
+            key = "options"
+            plugin.configure(entry.options)
+            key = "index"
+            if entry.index not in (DEFAULT_INDEX, *manifest.indexes):
+                raise InputError(f"there is no index {entry.index!r}", hint="Add it to [indexes].")
+        except InputError as error:
+            line = line_of(text, ["backends", name, key] if key else ["backends", name])
+            raise InputError(error.message, file=path, line=line, hint=error.hint) from None
+    return manifest
+
+
+def _explain(error: ErrorDetails) -> str:
+    keys = [str(key) for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    if error["type"] == "extra_forbidden":
+        table = _TABLES[keys[0]] if keys[1:] else Manifest
+        known = [normal_key(name) for name in table.model_fields]
+        close = difflib.get_close_matches(keys[-1], known, n=1)
+        advice = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+        return f"unknown key {'.'.join(keys)!r}; {advice}"
+    if error["type"] == "missing":
+        return f"{keys[0]} needs the key {keys[-1]!r}"
+    cause = "Input should be a table" if error["type"] == "model_type" else error["msg"]
+    cause = cause.removeprefix("Value error, ").replace("Input should", "should")
+    return f"{'.'.join(keys)}: {cause.replace('valid dictionary', 'table')}".removeprefix(": ")

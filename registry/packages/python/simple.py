@@ -1,0 +1,86 @@
+"""Ask a Simple API index about a project."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.version import Version
+
+from registry.errors import UnavailableError
+from registry.packages.http import PAGE_LIMIT, Client, Page, basic_authorization
+from registry.packages.python.indexes import Index
+from registry.packages.python.lock import Package
+from registry.packages.python.pages import File, Wheel, parse_page, wheels_in
+from registry.support.digests import file_digest
+from registry.support.files import read_bytes
+from registry.support.urls import redact
+
+WHEEL_LIMIT = 16 * 2**30
+_ACCEPT = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
+    "text/html;q=0.01"
+)
+
+
+def project_files(client: Client, index: Index, project: str) -> list[File] | None:
+    """A project's files, or None if the index does not have it."""
+    url = f"{index.url}/{project}/"
+    if url.startswith("file:"):
+        path = _local_path(url) / "index.html"
+        page = Page(url, "text/html", read_bytes(path, PAGE_LIMIT)) if path.exists() else None
+    else:
+        page = client.get(url, accept=_ACCEPT, authorization=authorization(index, url))
+    return None if page is None else parse_page(page)
+
+
+def project_wheels(client: Client, index: Index, project: str) -> list[Wheel]:
+    files = project_files(client, index, project)
+    if not files:
+        raise UnavailableError(
+            f"index {index.alias!r} ({redact(index.url)}) has no files for {project}",
+            hint="Check the index's address; it usually ends in /simple.",
+        )
+    return wheels_in(files, project)
+
+
+def locked_wheels(client: Client, index: Index, package: Package) -> list[Wheel]:
+    """The index's files for a locked package, where they are still the ones that were locked."""
+    wheels = [
+        wheel
+        for wheel in project_wheels(client, index, package.name)
+        if wheel.version == Version(package.version) and wheel.suffix in package.wheels
+    ]
+    for wheel in wheels:
+        locked = package.wheels[wheel.suffix]
+        if wheel.file.sha256 and f"sha256:{wheel.file.sha256}" != locked:
+            raise UnavailableError(
+                f"hash mismatch for {wheel.file.filename}: the lock has {locked}, "
+                f"index {index.alias!r} has sha256:{wheel.file.sha256}",
+                hint="Find out which one changed before you run `registry resolve --upgrade`.",
+            )
+    return wheels
+
+
+def hash_of(client: Client, index: Index, url: str) -> str:
+    """Download a file to learn the hash that its index does not give."""
+    if url.startswith("file:"):
+        return file_digest(_local_path(url))
+    with tempfile.TemporaryFile() as file:
+        allowed = authorization(index, url)
+        if not client.download(url, file, limit=WHEEL_LIMIT, authorization=allowed):
+            raise UnavailableError(f"{redact(url)} is listed, but not there")
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def authorization(index: Index, url: str) -> str | None:
+    """The index's credentials, for addresses on its own host only."""
+    if index.credentials and urlsplit(url)[:2] == urlsplit(index.url)[:2]:
+        return basic_authorization(*index.credentials)
+    return None
+
+
+def _local_path(url: str) -> Path:
+    return Path(url2pathname(urlsplit(url).path))

@@ -1,0 +1,117 @@
+"""Solve one release's dependencies with uv, as they stood the day after it came out."""
+
+import re
+import tomllib
+from collections.abc import Collection
+from datetime import timedelta
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from registry.errors import ConflictError, UnavailableError
+from registry.hooks.backends import BackendPlugin
+from registry.packages.http import Client
+from registry.packages.python import uv
+from registry.packages.python.indexes import Index, Indexes
+from registry.packages.python.listing import Offer
+from registry.packages.python.lock import DEFAULT_INDEX, Package, Release
+from registry.packages.python.simple import hash_of
+from registry.packages.python.wheels import OLDEST_PYTHON, pythons_of, wheel_suffix
+from registry.support.observer import Observer
+
+_NO_SOLUTION = "No solution found"
+_NOT_ASKED = re.compile(r"network (was|is) disabled|could not be queried", re.IGNORECASE)
+_ANNOTATION = re.compile(r"^([\w.-]+)==\S+.*\n\s+# from (\S+)", re.MULTILINE)
+
+
+def undeclared_bounds(plugin: BackendPlugin, version: str) -> list[str]:
+    return [
+        requirement
+        for releases, requirement in plugin.bounds.items()
+        if SpecifierSet(releases).contains(version, prereleases=True)
+    ]
+
+
+def solve(
+    plugin: BackendPlugin,
+    offer: Offer,
+    alias: str,
+    indexes: Indexes,
+    client: Client,
+    observer: Observer,
+) -> Release:
+    """``alias`` is the backend's index. A dependency comes from there too if it is there."""
+    version = str(offer.version)
+    pythons = {minor for minor in offer.pythons if minor >= OLDEST_PYTHON}
+    # Workers need numpy even where the backend does not. === keeps 2.0+cpu from matching 2.0.
+    wanted = [f"{plugin.project}==={version}", "numpy", *undeclared_bounds(plugin, version)]
+    variables = indexes[DEFAULT_INDEX].uv_variables("UV_DEFAULT_INDEX")
+    if alias != DEFAULT_INDEX:
+        variables |= indexes[alias].uv_variables("UV_INDEX")
+
+    def compile_as(form: str, as_of: str, *flags: str) -> str:
+        if as_of:
+            flags += ("--exclude-newer", as_of)
+            flags += ("--exclude-newer-package", f"{plugin.project}=false")
+        if not indexes.offline:
+            flags += ("--refresh-package", plugin.project)
+        return uv.isolated(
+            *uv.COMPILE,
+            *("--universal", "--python-version", f"3.{min(pythons)}", "--only-binary", ":all:"),
+            *("--index-strategy", "first-index", "--format", form, *flags),
+            stdin="\n".join(wanted),
+            variables=variables,
+            offline=indexes.offline,
+        )
+
+    as_of = f"{offer.released + timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}" if offer.released else ""
+    for attempt in dict.fromkeys([as_of, ""]):
+        try:
+            solution = tomllib.loads(compile_as("pylock.toml", attempt))
+            break
+        except uv.UvError as error:
+            _raise_unless_date_is_to_blame(error, f"{plugin.project} {version}", attempt)
+    if not attempt:
+        cause = "they have no solution as of its release" if as_of else "no upload times are given"
+        observer.warn(
+            f"{plugin.project} gets today's dependencies, which an old release may not work with: "
+            f"on index {alias!r}, {cause}"
+        )
+    bound: Collection[str] = ()
+    if alias != DEFAULT_INDEX:
+        text = compile_as("requirements.txt", attempt, "--emit-index-annotation", "--no-annotate")
+        sources = _ANNOTATION.findall(text)
+        bound = {name for name, url in sources if url.rstrip("/") == indexes[alias].url}
+    packages = []
+    for entry in solution["packages"]:
+        is_bound = entry["name"] == plugin.project or entry["name"] in bound
+        packages.append(
+            _package(entry, indexes[alias if is_bound else DEFAULT_INDEX], pythons, client)
+        )
+    return Release(plugin.name, version, f">=3.{min(pythons)}", attempt, tuple(packages))
+
+
+def _raise_unless_date_is_to_blame(error: uv.UvError, release: str, as_of: str) -> None:
+    message = f"cannot solve the dependencies of {release}: {error}"
+    if _NO_SOLUTION not in error.message or _NOT_ASKED.search(error.message):
+        raise UnavailableError(message) from None
+    if not as_of:
+        raise ConflictError(message, hint="Leave this release out of `versions`.") from None
+
+
+def _package(entry: dict[str, Any], index: Index, pythons: set[int], client: Client) -> Package:
+    wheels = {}
+    for wheel in entry.get("wheels", []):
+        url = wheel.get("url") or Path(wheel["path"]).absolute().as_uri()
+        suffix = wheel_suffix(wheel.get("name") or unquote(PurePosixPath(urlsplit(url).path).name))
+        if not pythons.isdisjoint(pythons_of(suffix)):
+            digest = wheel.get("hashes", {}).get("sha256") or hash_of(client, index, url)
+            wheels[suffix] = f"sha256:{digest.lower()}"
+    # Once a solution forks, uv repeats the lowest Python on every package.
+    is_always = entry.get("marker", "") in ("", f"python_full_version >= '3.{min(pythons)}'")
+    marker = "" if is_always else str(Marker(entry["marker"]))
+    return Package(entry["name"], str(Version(entry["version"])), index.alias, marker, wheels)

@@ -1,0 +1,60 @@
+"""Write a first ``registry.toml``."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import tomlkit
+from packaging.version import Version
+
+from registry.errors import InputError
+from registry.hooks.loading import installed
+from registry.packages.python.plugin import MANIFESTS
+from registry.packages.python.project import BUNDLED_MANIFEST, bundled_lock
+from registry.packages.python.versions import parse_target
+from registry.support.files import open_regular, write_atomically
+
+_RECENT = 3
+
+
+def init(
+    models: Iterable[str | os.PathLike[str]] = (),
+    *,
+    backends: Iterable[str] = (),
+    directory: str | os.PathLike[str] = ".",
+) -> Path:
+    """Write a manifest for those models and targets, and return its path."""
+    folder = Path(directory)
+    for existing in (folder / name for name in MANIFESTS):
+        if existing.exists():
+            raise InputError("already exists", file=existing, hint="Edit it instead.")
+    document = tomlkit.document()
+    document.add(tomlkit.comment("`registry resolve` locks this; `registry check` checks it."))
+    document["backends"] = tomlkit.table(is_super_table=True)
+    for target in map(parse_target, list(backends) or [_first_bundled_backend()]):
+        name = installed().backend(target.backend).name
+        table = tomlkit.table().add("versions", str(target.versions) or _recent(name))
+        table.add("pick", tomlkit.item("minor").comment("all | minor | latest"))
+        document["backends"][name] = table
+    if entries := [{"path": _relative(Path(model), folder)} for model in models]:
+        document["models"] = entries
+    path = folder / MANIFESTS[0]
+    write_atomically(path, tomlkit.dumps(document))
+    return path
+
+
+def _first_bundled_backend() -> str:
+    return str(next(iter(tomlkit.parse(BUNDLED_MANIFEST.read_bytes()).unwrap()["backends"])))
+
+
+def _recent(backend: str) -> str:
+    recent = [Version(each.version) for each in bundled_lock().releases_of(backend)][-_RECENT:]
+    return f">={recent[0].major}.{recent[0].minor}" if recent else "*"
+
+
+def _relative(model: Path, folder: Path) -> str:
+    open_regular(model).close()
+    try:
+        return Path(os.path.relpath(model, folder)).as_posix()
+    except ValueError:  # On another Windows drive.
+        return model.absolute().as_posix()

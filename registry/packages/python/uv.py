@@ -1,0 +1,81 @@
+"""Run uv so that nothing but our arguments decides what it installs, or from where."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from registry.errors import UnavailableError
+from registry.packages.certificates import certificate_bundle
+from registry.support import processes
+from registry.support.urls import redact
+
+# Of the user's UV_ variables, only these pass: they change how files arrive, not which.
+_HARMLESS = re.compile(
+    r"UV_(CACHE_DIR|NO_CACHE|LINK_MODE|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST"
+    r"|KEYRING_PROVIDER|CREDENTIALS_DIR|LOCK_TIMEOUT|HTTP_\w+|CONCURRENT_\w+)"
+)
+_ALWAYS = ("--color", "never", "--no-progress")
+COMPILE = ("pip", "compile", "-", "--no-header", "--python", sys.executable)
+
+
+class UvError(UnavailableError):
+    """uv failed; the message is its own, on one line and without credentials."""
+
+
+def isolated(
+    *arguments: str,
+    stdin: str = "",
+    variables: Mapping[str, str] | None = None,
+    offline: bool = False,
+) -> str:
+    """Run uv without the user's configuration, and return what it prints."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("UV_") or _HARMLESS.fullmatch(name)
+    }
+    if bundle := certificate_bundle():
+        environment["SSL_CERT_DIR" if Path(bundle).is_dir() else "SSL_CERT_FILE"] = bundle
+    flags = ["--no-config", "--no-python-downloads", *(["--offline"] if offline else [])]
+    return _run([*arguments, *flags], stdin, {**environment, **(variables or {})})
+
+
+def as_configured(*arguments: str) -> str:
+    """Run uv as the user has set it up."""
+    return _run(list(arguments), "", os.environ)
+
+
+def default_index(*, configured: bool) -> str:
+    """The index that uv is set up with, or the one that it would use with no settings."""
+    arguments = (*COMPILE, "--emit-index-url", "--format", "requirements.txt")
+    if configured:
+        output = as_configured(*arguments, "--offline", "--no-python-downloads")
+    else:
+        output = isolated(*arguments, offline=True)
+    if found := re.search(r"^--index-url (\S+)", output, re.MULTILINE):
+        return found[1]
+    raise UnavailableError(
+        "uv is configured with no default index",
+        hint='Give one in the manifest: [indexes] default = "https://...".',
+    )
+
+
+def _run(arguments: list[str], stdin: str, environment: Mapping[str, str]) -> str:
+    done = processes.run([_executable(), *arguments, *_ALWAYS], stdin=stdin, env=environment)
+    if done.returncode != 0:
+        text = done.stderr[max(done.stderr.find("error:"), 0) :].removeprefix("error:")
+        raise UvError(redact(" ".join(text.split()))[:1500] or f"uv exited with {done.returncode}")
+    return done.stdout
+
+
+@cache
+def _executable() -> str:
+    import uv
+
+    try:
+        return uv.find_uv_bin()
+    except FileNotFoundError as error:
+        raise UnavailableError("uv is missing", hint="Reinstall backend-registry.") from error

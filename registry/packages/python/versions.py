@@ -1,0 +1,100 @@
+"""Targets, specifiers, and picking among the releases that match one."""
+
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from registry.errors import InputError
+
+Pick = Literal["all", "minor", "latest"]
+_TARGET = re.compile(r"\s*([A-Za-z0-9][\w.-]*)(.*)", re.DOTALL | re.ASCII)
+_LONGEST = 2000
+
+
+@dataclass(frozen=True)
+class Versions:
+    """The versions that any of several specifiers admits, written ``==1.18.0 || >=1.30``."""
+
+    alternatives: tuple[SpecifierSet, ...] = (SpecifierSet(),)
+
+    def __str__(self) -> str:
+        return " || ".join(map(str, self.alternatives))
+
+    def __bool__(self) -> bool:
+        return any(self.alternatives)
+
+    def admits(self, version: Version | str) -> bool:
+        return any(each.contains(version, prereleases=True) for each in self.alternatives)
+
+    def filter(self, versions: Collection[Version]) -> set[Version]:
+        """As with pip, pre-releases count only if one is named or nothing else matches."""
+        return {version for each in self.alternatives for version in each.filter(versions)}
+
+    @property
+    def pins(self) -> list[str]:
+        """The exact versions asked for."""
+        return [
+            each.version
+            for alternative in self.alternatives
+            for each in alternative
+            if each.operator == "==" and "*" not in each.version
+        ]
+
+    def pinned(self, version: Version | str) -> bool:
+        exact = (SpecifierSet(f"=={pin}") for pin in self.pins)
+        return self.admits(version) and any(pin.contains(version, True) for pin in exact)
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str
+    versions: Versions
+
+    def __str__(self) -> str:
+        return f"{self.backend}{self.versions}"
+
+    def names(self, backend: str, version: str) -> bool:
+        return backend == self.backend and self.versions.admits(version)
+
+
+def split_target(text: str) -> tuple[str, str]:
+    """The backend's name and whatever follows it."""
+    match = _TARGET.fullmatch(text)
+    if match is None:
+        raise InputError(f"{text!r} is not a target", hint="Write one like onnx or 'onnx>=1.18'.")
+    return match[1].lower(), match[2].strip()
+
+
+def parse_target(text: str) -> Target:
+    name, specifier = split_target(text)
+    return Target(name, parse_versions(specifier))
+
+
+def parse_versions(text: str) -> Versions:
+    if len(text) > _LONGEST:
+        raise InputError(f"a version specifier may have at most {_LONGEST} characters")
+    if text.strip() in ("", "*"):
+        return Versions()
+    with suppress(ValueError):
+        alternatives = tuple(map(SpecifierSet, text.split("||")))
+        if all(alternatives):
+            return Versions(alternatives)
+    raise InputError(
+        f"{text!r} is not a version specifier", hint="Write one like >=1.18,<1.22 or ==1.20.1."
+    )
+
+
+def pick_versions(versions: Iterable[Version], pick: Pick) -> list[Version]:
+    """The highest version of each group, oldest first."""
+    return sorted({group_of(version, pick): version for version in sorted(versions)}.values())
+
+
+def group_of(version: Version, pick: Pick) -> object:
+    if pick == "minor":
+        return version.epoch, version.major, version.minor
+    return version if pick == "all" else None

@@ -1,0 +1,57 @@
+"""The backends and the cache, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from registry.checks.overview import BackendOverview, ReleaseOverview
+from registry.environments.cache import CachedEnvironment
+from registry.hooks.suites import Suite
+from registry.reports.text import paragraph, table
+
+_SOURCES = {
+    "project": "from the project's lock",
+    "bundled": "from the bundled lock",
+    "host": "the copy installed with registry",
+    "index": "none locked; the newest on the index is used",
+}
+
+
+def overview_report(overviews: Iterable[BackendOverview], suites: Iterable[Suite]) -> str:
+    rows = [[f"  {x.name}", x.summary + ("" if x.default else " (opt-in)")] for x in suites]
+    return "\n\n".join([*map(_backend, overviews), f"suites\n{table(rows)}"])
+
+
+def _backend(backend: BackendOverview) -> str:
+    lines = [paragraph(f"{backend.name}: {backend.summary} ({backend.distribution})")]
+    if backend.options:
+        listed = ", ".join(f"{name}={value}" for name, value in backend.options.items())
+        lines.append(paragraph(f"options: {listed}", 2))
+    lines.append(f"  releases: {_SOURCES[backend.source]}")
+    if backend.releases:
+        lines.append(table([_release(release) for release in backend.releases]))
+    return "\n".join(lines)
+
+
+def _release(release: ReleaseOverview) -> list[str]:
+    ends = dict.fromkeys(release.pythons[:1] + release.pythons[-1:])
+    known = len(release.expected_failures)
+    return [
+        f"    {release.version}",
+        f"Python {'-'.join(ends)}" if ends else "no wheel here",
+        "built" if release.built else "not built",
+        f"{release.stored_results} results",
+        f"{known} known fault{'s' if known > 1 else ''}" if known else "",
+    ]
+
+
+def cache_table(entries: Sequence[CachedEnvironment]) -> str:
+    rows = [
+        [x.backend, x.version, x.python, size_text(x.size), f"{x.idle_days:.0f}"] for x in entries
+    ]
+    return table([["backend", "version", "python", "size", "idle days"], *rows])
+
+
+def size_text(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"

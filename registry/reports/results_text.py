@@ -1,0 +1,116 @@
+"""Results for a terminal: what went wrong, then a table of releases by suites."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from registry.reports.text import WIDTH, paragraph, printable, table
+from registry.results.result import Result, Status, unchecked_releases
+
+_MOST_FAILURES = 40
+
+
+def suites_report(results: Sequence[Result]) -> str:
+    parts = [*problems(results), _suites_table(results), summary(results)]
+    return "\n\n".join(filter(None, parts))
+
+
+def problems(results: Sequence[Result]) -> Iterator[str]:
+    """A block for each failure, with the releases that fail alike taken together."""
+    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.status in ("failed", "expected"):
+            groups[result.status, result.subject, result.backend, result.verdict].append(result)
+    failures = [alike for key, alike in groups.items() if key[0] == "failed"]
+    known = [_known(alike) for key, alike in groups.items() if key[0] == "expected"]
+    yield "\n".join(known)
+    yield from map(_failure, failures[:_MOST_FAILURES])
+    if more := len(failures[_MOST_FAILURES:]):
+        yield f"... and {more} more failures; --format json lists them all."
+    causes: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for result in results:
+        if result.status == "unavailable":
+            causes[result.backend, result.message][result.version] = None
+    for (backend, message), versions in causes.items():
+        heading = paragraph(f"UNAVAILABLE {backend} {', '.join(versions)}")
+        yield f"{heading}\n{paragraph(message, 2)}"
+    for backend, version in unchecked_releases(results):
+        yield paragraph(f"UNCHECKED {backend} {version}: it supports none of these cases")
+
+
+def summary(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    labels: dict[Status, str] = {
+        "passed": "passed",
+        "failed": "failed",
+        "expected": "failed as expected",
+        "skipped": "unsupported",
+        "unavailable": "not checked",
+    }
+    words = [f"{n} {label}" for status, label in labels.items() if (n := counts[status])]
+    stored = sum(result.stored for result in results)
+    origin = f" ({stored} from stored results)" if stored else ""
+    return paragraph((", ".join(words) or "Nothing was checked") + origin)
+
+
+def _releases(alike: Sequence[Result]) -> str:
+    return f"{alike[0].backend} {', '.join(result.version for result in alike)}"
+
+
+def _known(alike: Sequence[Result]) -> str:
+    heading = paragraph(f"KNOWN {alike[0].subject}: {alike[0].verdict} on {_releases(alike)}")
+    return f"{heading}\n{paragraph(str(alike[0].reason), 2)}"
+
+
+def _failure(alike: Sequence[Result]) -> str:
+    last = alike[-1]
+    what = "unexpected pass" if last.verdict == "pass" else last.verdict
+    lines = [paragraph(f"FAILED {last.subject}: {what} on {_releases(alike)}")]
+    differ = len({result.message for result in alike}) > 1
+    if last.verdict == "pass":
+        lines.append(paragraph(f"It is listed as an expected failure: {last.reason}", 2))
+    else:
+        lines.append(paragraph(f"{last.version}: {last.message}" if differ else last.message, 2))
+    lines += [paragraph(line, 2) for line in evidence(last)]
+    if last.rerun:
+        lines.append(f"  rerun: {printable(last.rerun)}")
+    return "\n".join(lines)
+
+
+def evidence(result: Result) -> Iterator[str]:
+    """What else is known of a failure, a sentence each."""
+    if result.verdict == "mismatch" and result.oracle:
+        yield f"compared with: {result.oracle}"
+    yield from map(str, result.detail.get("notes", ()))
+
+
+def _suites_table(results: Sequence[Result]) -> str:
+    cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        cells[f"{result.backend} {result.version}"][result.subject.partition("/")[0]].append(result)
+    suites = list(dict.fromkeys(suite for row in cells.values() for suite in row))
+    rows = [[release, *(_cell(row[x]) for x in suites)] for release, row in cells.items()]
+    return narrow_table([["", *suites], *rows]) if rows else ""
+
+
+def _cell(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    if counts["failed"]:
+        return f"FAIL {counts['failed']}"
+    if counts["unavailable"] or not results:
+        return "n/a"
+    if counts["expected"]:
+        return f"known {counts['expected']}"
+    if not counts["passed"]:
+        return "skip"
+    return f"ok {counts['passed']}" + (f"/{len(results)}" if counts["skipped"] else "")
+
+
+def narrow_table(rows: Sequence[Sequence[str]]) -> str:
+    """A table, split by columns into as many as it takes to fit; each repeats the first column."""
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    pages: list[list[int]] = [[0]]
+    for column in range(1, len(widths)):
+        if pages[-1][1:] and sum(widths[i] for i in (*pages[-1], column)) - 2 > WIDTH:
+            pages.append([0])
+        pages[-1].append(column)
+    return "\n\n".join(table([[row[i] for i in page] for row in rows]) for page in pages)

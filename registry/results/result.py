@@ -1,0 +1,78 @@
+"""One verdict, and what a set of them means for the exit code."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+VERDICTS = (
+    *("pass", "mismatch", "load-error", "run-error"),
+    *("crash", "timeout", "unsupported", "unavailable"),
+)
+Status = Literal["passed", "failed", "skipped", "expected", "unavailable"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened when something was run. This much of a result is stored."""
+
+    verdict: str
+    message: str
+    oracle: str = ""
+    operators: tuple[str, ...] = ()
+    detail: Mapping[str, Any] = field(default_factory=dict)
+    checked: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    backend: str
+    version: str
+    subject: str
+    """``suite/case``, or a model's path."""
+    kind: Literal["case", "model"]
+    verdict: str
+    message: str
+    oracle: str = ""
+    operators: tuple[str, ...] = ()
+    expected: bool = False
+    """It failed, and is listed as an expected failure."""
+    reason: str | None = None
+    """Why it is listed as an expected failure. On a pass, the listing is wrong."""
+    static: bool = False
+    detail: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    platform: str = ""
+    python: str = ""
+    fingerprint: str = ""
+    """A digest of what was checked, and by what code; the same on every machine."""
+    checked: str = ""
+    """When it was run, in UTC."""
+    stored: bool = False
+    """It came from the store and was not run again."""
+    rerun: str = ""
+    """The command that runs just this again."""
+
+    @property
+    def status(self) -> Status:
+        if self.verdict == "unavailable":
+            return "unavailable"
+        if self.verdict == "pass":
+            return "passed" if self.reason is None else "failed"
+        if self.expected:
+            return "expected"
+        return "skipped" if self.verdict == "unsupported" and self.kind == "case" else "failed"
+
+
+def exit_code(results: Collection[Result]) -> int:
+    """1 if something failed; else 3 if something, or everything on a release, went unchecked."""
+    statuses = {result.status for result in results}
+    if "failed" in statuses:
+        return 1
+    return 3 if "unavailable" in statuses or not results or unchecked_releases(results) else 0
+
+
+def unchecked_releases(results: Collection[Result]) -> list[tuple[str, str]]:
+    """The releases on which every case was skipped."""
+    judged = {(each.backend, each.version) for each in results if each.status != "skipped"}
+    releases = dict.fromkeys((each.backend, each.version) for each in results)
+    return [release for release in releases if release not in judged]

@@ -1,0 +1,80 @@
+"""The worker's loop: create the backend, then call functions with it until the host hangs up."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from registry.errors import RunError, UnavailableError, VerdictError, describe
+from registry.runtime import wire
+from registry.runtime.references import resolve
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, str]) -> None:
+    _tie_to_host()
+    receive = _listen(requests)
+    start = wire.loads(receive())
+    sys.path.extend(entry for entry in start["path"] if entry not in sys.path)
+    try:
+        backend = resolve(start["adapter"])(**start["options"])
+    except UnavailableError as error:
+        wire.write(replies, {"unavailable": str(error)})
+        return
+    except Exception as error:
+        wire.write(replies, {"unavailable": describe(error), "damaged": True})
+        return
+    wire.write(replies, {"value": None})
+    while True:
+        replies.write(_answer(backend, receive(), origins))
+        replies.flush()
+
+
+def _answer(backend: object, message: bytes, origins: dict[str, str]) -> bytes:
+    try:
+        request = wire.loads(message)
+        origins.update(request["origins"])
+        return wire.dumps({"value": resolve(request["function"])(backend, **request["arguments"])})
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, VerdictError) else None
+        for problem in (error, cause):
+            # Neither a missing device nor a full memory says anything about the model.
+            if isinstance(problem, (UnavailableError, MemoryError)):
+                return wire.dumps({"unavailable": str(problem) or "out of memory"})
+        failure = error if isinstance(error, VerdictError) else RunError(describe(error))
+        reply = {"verdict": failure.verdict, "message": failure.message, "detail": failure.detail}
+        return wire.dumps(reply)
+
+
+def _listen(requests: IO[bytes]) -> Callable[[], Any]:
+    """Read in a thread, which ends the process when the host goes, even in the middle of a run."""
+    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read() -> None:
+        try:
+            while True:
+                messages.put(wire.read(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=read, daemon=True).start()
+    return messages.get
+
+
+def _tie_to_host() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are routine here.
+    if sys.platform == "linux":
+        # The reading thread cannot act while a backend hangs holding the interpreter's lock.
+        with suppress(OSError, AttributeError):
+            ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
