@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from registry.errors import ShapeError, TensorTypeError
+from registry.errors import BoundsError, ShapeError, TensorTypeError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -21,8 +21,10 @@ class Batch:
 
     def __init__(self, ids: ArrayLike, done: ArrayLike | None = None) -> None:
         given = np.asarray(ids)
-        if given.size and not (given.dtype.kind in "iu" and given.max() < 2**63):
-            raise TensorTypeError(f"agent ids must be 64-bit integers, not {given.dtype}")
+        if given.size and given.dtype.kind not in "iu":
+            raise TensorTypeError(f"agent ids must be integers, not {given.dtype}")
+        if given.dtype == np.uint64 and (given >= 2**63).any():
+            raise BoundsError("agent ids must fit in int64")
         self.ids = given.astype(np.int64)
         self.done = np.zeros(given.shape, bool) if done is None else flags(done, "done flags")
         if given.ndim != 1 or self.done.shape != given.shape:
@@ -30,8 +32,11 @@ class Batch:
                 f"ids and done flags need one value per agent, "
                 f"not shapes {list(given.shape)} and {list(self.done.shape)}"
             )
-        self.deciding = np.flatnonzero(~_finished_by(self.ids[::-1], self.done[::-1])[::-1])
-        self.restarted = _finished_by(self.ids, self.done)
+        self.any_done = done is not None and bool(self.done.any())
+        self.deciding, self.restarted = np.arange(len(given)), self.done
+        if self.any_done:
+            self.deciding = self.deciding[~_finished_by(self.ids[::-1], self.done[::-1])[::-1]]
+            self.restarted = _finished_by(self.ids, self.done)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -74,8 +79,6 @@ def flags(values: ArrayLike, what: str) -> NDArray[np.bool_]:
 
 def _finished_by(ids: NDArray[np.int64], done: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """For each row, whether its agent is done in it or in an earlier one."""
-    if not done.any():
-        return done
     rows = np.flatnonzero(done)
     finished, first = np.unique(ids[rows], return_index=True)
     places, known = _find(finished, ids)

@@ -45,7 +45,7 @@ def observation_arrays(tensor: Tensor, batch: Batch, arrays: Sequence[NDArray[An
         if array.dtype.kind != "f":
             raise TensorTypeError(f"observations must be floats, not {array.dtype}")
     ready = len(arrays) == 1 and arrays[0].dtype == tensor.dtype
-    if ready and Shape(arrays[0].shape) == tensor.shape and not batch.done.any():
+    if ready and Shape(arrays[0].shape) == tensor.shape and not batch.any_done:
         return Tensor(tensor.backend, arrays[0])
     rows = tensor.shape.channels_first(tensor.floats())
     np.concatenate(arrays, axis=1, out=rows)

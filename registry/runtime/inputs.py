@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from registry.errors import PolicyError
 from registry.runtime import names
@@ -39,7 +40,7 @@ class Input:
     def is_observation(self) -> bool:
         return self.role in (names.VECTOR_OBSERVATION, names.VISUAL_OBSERVATION, names.OBSERVATION)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return Shape(self.dims, channels_last=self.spec.name.endswith(names.TF_SUFFIX))
 

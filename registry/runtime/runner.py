@@ -80,8 +80,8 @@ class Runner:
         self._actions = AgentTable(len(self.policy.branches), np.int64)
         self._tensors: dict[str, Tensor] = {}
         self._queue: list[_Request] = []
-        self._shapes: list[tuple[int, ...]] | None = None
-        self._binding: dict[str, list[int]] = {}
+        self._shapes: tuple[tuple[int, ...], ...] | None = None
+        self._bindings: dict[tuple[tuple[int, ...], ...], dict[str, list[int]]] = {}
 
     def request(
         self,
@@ -99,8 +99,9 @@ class Runner:
         ordered = sort_sensors(sensors)
         forbidden = self._checked_mask(mask)
         if self._shapes is None:
-            shapes = [sensor.shape for sensor in ordered]
-            self._binding, self._shapes = self._bind(shapes), shapes
+            shapes = tuple(sensor.shape for sensor in ordered)
+            self._bind(shapes)
+            self._shapes = shapes
         check_sensors(ordered, self._shapes)
         self._queue.append(_Request(agent, ordered, False, forbidden))
 
@@ -114,10 +115,8 @@ class Runner:
             forbidden = np.array([free if item.mask is None else item.mask for item in queue])
 
         def observe(tensor: Tensor, name: str) -> Tensor:
-            sensors = [
-                [] if item.done else [item.sensors[place] for place in self._binding[name]]
-                for item in queue
-            ]
+            places = self._bind(self._shapes)[name] if self._shapes else []
+            sensors = [[] if item.done else [item.sensors[at] for at in places] for item in queue]
             generators.observations(tensor, batch, sensors)
             return tensor
 
@@ -141,7 +140,7 @@ class Runner:
                     f"observation {place} has shape {list(array.shape)}, "
                     f"not a row for each of {len(batch)} agents"
                 )
-        binding = self._bind([array.shape[1:] for array in arrays]) if len(batch) else {}
+        binding = self._bind(tuple(array.shape[1:] for array in arrays)) if len(batch) else {}
 
         def observe(tensor: Tensor, name: str) -> Tensor:
             parts = [arrays[place] for place in binding[name]]
@@ -151,7 +150,9 @@ class Runner:
 
     def _step(self, batch: Batch, observe: Observe, forbidden: Mask, extra: Arrays) -> Decisions:
         if not len(batch):
-            return Decisions(batch.ids, *self._no_actions(0), {})
+            continuous = np.zeros((0, self.policy.continuous), np.float32)
+            discrete = np.zeros((0, len(self.policy.branches)), np.int64)
+            return Decisions(batch.ids, continuous, discrete, {})
         with self._naming_the_file():
             feeds = self._extra_tensors(extra)
             for name, item in self._inputs.items():
@@ -177,8 +178,8 @@ class Runner:
     def _generate(
         self, name: str, item: Input, batch: Batch, observe: Observe, forbidden: Mask
     ) -> Tensor:
-        shape = item.shape_for(len(batch))
-        if name not in self._tensors or self._tensors[name].shape != shape:
+        if name not in self._tensors or self._tensors[name].shape.batch != len(batch):
+            shape = item.shape_for(len(batch))
             self._tensors[name] = Tensor.zeros(self._backend, shape, item.spec.dtype)
         tensor = self._tensors[name]
         if item.is_observation:
@@ -204,8 +205,8 @@ class Runner:
         return tensor
 
     def _apply(self, batch: Batch, outputs: Arrays, forbidden: Mask) -> Decisions:
-        policy = self.policy
-        continuous, discrete = self._no_actions(len(batch.deciding))
+        policy, count = self.policy, len(batch.deciding)
+        continuous, discrete = np.empty((count, 0), np.float32), np.empty((count, 0), np.int64)
         arrays = {names.plain(name): array for name, array in outputs.items()}
 
         def fetch(name: str, width: int) -> Tensor:
@@ -233,15 +234,11 @@ class Runner:
             self._actions.remember(batch, discrete)
         return Decisions(batch.ids[batch.deciding], continuous, discrete, outputs)
 
-    def _no_actions(self, count: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        return (
-            np.zeros((count, self.policy.continuous), np.float32),
-            np.zeros((count, len(self.policy.branches)), np.int64),
-        )
-
-    def _bind(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, list[int]]:
-        with self._naming_the_file():
-            return bind(self._inputs, self.policy.api, shapes)
+    def _bind(self, shapes: tuple[tuple[int, ...], ...]) -> dict[str, list[int]]:
+        if shapes not in self._bindings:
+            with self._naming_the_file():
+                self._bindings[shapes] = bind(self._inputs, self.policy.api, shapes)
+        return self._bindings[shapes]
 
     def _checked_mask(self, mask: ArrayLike | None, *rows: int) -> Mask:
         if mask is None or not np.size(mask):

@@ -1,0 +1,41 @@
+"""Drives the runner through scripted episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from registry.runtime.backend import Backend
+from registry.runtime.model import Model
+from registry.runtime.runner import Decisions, Runner
+from registry.runtime.sensors import ArraySensor
+from registry.suites.drivers.sending import outcome
+
+Step = Mapping[str, Any]
+
+
+def play(
+    backend: Backend, model: Model, steps: Sequence[Step], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Steps take turns to give their agents one by one and as arrays, so both share the state."""
+    runner = Runner(backend, model, **options)
+    seen: dict[str, Any] = {}
+    for number, step in enumerate(steps):
+        made = runner.decide_batch(**step) if number % 2 else _one_by_one(runner, step)
+        for field in ("ids", "continuous", "discrete"):
+            seen[f"step {number} {field}"] = getattr(made, field)
+    # An agent whose sensors differ from the others' must be turned away.
+    odd = [ArraySensor(str(place), [0.0] * 99) for place in range(len(steps[0]["observations"]))]
+    return {**seen, "other sensors": outcome(runner.request, 0, odd)}
+
+
+def _one_by_one(runner: Runner, step: Step) -> Decisions:
+    for row, agent in enumerate(step["ids"]):
+        sensors = [
+            ArraySensor(str(place), array[row]) for place, array in enumerate(step["observations"])
+        ]
+        mask = step["masks"][row]
+        runner.request(
+            agent, reversed(sensors), done=step["done"][row], mask=mask if mask.any() else None
+        )
+    return runner.decide()
