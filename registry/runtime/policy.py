@@ -120,7 +120,9 @@ def _check_width(inputs: Mapping[str, Input], name: str, width: int, what: str) 
 def _memory(api: int, inputs: Mapping[str, Input], outputs: Outputs) -> int:
     declared = _constant(outputs, names.MEMORY_SIZE)
     dims = inputs[names.RECURRENT_IN].dims if names.RECURRENT_IN in inputs else (0,)
-    if declared < 0 or (declared and not dims[-1]):
+    if declared < 0:
+        raise PolicyError(f"memory_size is {declared}, which is negative")
+    if declared and not dims[-1]:
         raise PolicyError(f"memory_size is {declared}, but it has no {names.RECURRENT_IN} to match")
     if not dims[-1]:
         return 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -92,7 +91,8 @@ class Runner:
         mask: ArrayLike | None = None,
     ) -> None:
         """Queue an agent, whose sensors ``decide`` reads. True in ``mask`` forbids an action."""
-        agent = operator.index(agent)
+        # Checked now, so that one bad id cannot cost the whole queue.
+        agent = Batch([agent]).ids.item()
         if done:
             self._queue.append(_Request(agent, (), True, None))
             return

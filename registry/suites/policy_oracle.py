@@ -44,11 +44,14 @@ class Oracle:
             deciding.append(agent)
             continuous.append(self._continuous(hidden, epsilon))
             discrete.append(self.previous[agent])
-        return {
+        made: dict[str, NDArray[Any]] = {
             "ids": np.array(deciding, np.int64),
             "continuous": np.array(continuous, "f").reshape(len(deciding), policy.continuous),
             "discrete": np.array(discrete, np.int64).reshape(len(deciding), len(policy.branches)),
         }
+        if policy.memory and deciding:
+            made["memory"] = np.array([self.memories[agent] for agent in deciding], np.float32)
+        return made
 
     def _hidden(self, agent: int, seen: Sequence[NDArray[Any]], batch: int) -> Vector:
         policy = self.policy

@@ -28,12 +28,11 @@ def _values() -> Iterator[Case]:
     # Half and bfloat16 arithmetic would round both.
     yield _doubled("float32-precision", floats([[1 + 2**-20, 4097]]), floats([[2 + 2**-19, 8194]]))
     yield _doubled("scalar", floats(1.5), floats(3))
-    yield _plus_one("int32", np.int32, [[-3, 0, 7]], [[-2, 1, 8]])
-    yield _plus_one("int64", np.int64, [[-3, 0, 7]], [[-2, 1, 8]])
+    yield _plus_one("int32", np.int32, [-3, 0, 7])
+    yield _plus_one("int64", np.int64, [-3, 0, 7])
     # float32 holds no odd number past 2**24, and float64 none past 2**53.
-    yield _plus_one("int32-precision", np.int32, [[2**24, 2**30]], [[2**24 + 1, 2**30 + 1]])
-    large = [2**31, 2**40 + 1, 2**53, -(2**62)]
-    yield _plus_one("int64-precision", np.int64, [large], [[value + 1 for value in large]])
+    yield _plus_one("int32-precision", np.int32, [2**24, 2**24 + 1, 2**30 + 1])
+    yield _plus_one("int64-precision", np.int64, [2**31, 2**40 + 1, 2**53, 2**53 + 1, -(2**62)])
     yield _graph(
         "row-major",
         [node("Gemm", "x weights bias", "y")],
@@ -137,10 +136,11 @@ def _doubled(name: str, x: NDArray[Any], y: NDArray[Any]) -> Case:
     return _case(name, "run", scaling(x.shape, 2), {"y": y}, inputs={"x": x})
 
 
-def _plus_one(name: str, dtype: type, x: list[list[int]], y: list[list[int]]) -> Case:
-    inputs: Arrays = {"x": np.array(x, dtype)}
+def _plus_one(name: str, dtype: type, values: list[int]) -> Case:
+    x: NDArray[Any] = np.array([values], dtype)
+    y: NDArray[Any] = np.array([[value + 1 for value in values]], dtype)
     nodes = [node("Add", "x one", "y")]
-    return _graph(name, nodes, inputs, {"y": np.array(y, dtype)}, {"one": np.ones(1, dtype)})
+    return _graph(name, nodes, {"x": x}, {"y": y}, {"one": np.ones(1, dtype)})
 
 
 def _graph(

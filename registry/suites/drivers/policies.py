@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from registry.runtime import names
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
 from registry.runtime.runner import Decisions, Runner
@@ -24,6 +25,10 @@ def play(
         made = runner.decide_batch(**step) if number % 2 else _one_by_one(runner, step)
         for field in ("ids", "continuous", "discrete"):
             seen[f"step {number} {field}"] = getattr(made, field)
+        for name, array in made.outputs.items():
+            if names.plain(name) == names.RECURRENT_OUT:
+                rows = array.reshape(len(step["ids"]), -1)
+                seen[f"step {number} memory"] = rows[[not done for done in step["done"]]]
     # An agent whose sensors differ from the others' must be turned away.
     odd = [ArraySensor(str(place), [0.0] * 99) for place in range(len(steps[0]["observations"]))]
     return {**seen, "other sensors": outcome(runner.request, 0, odd)}
