@@ -1,9 +1,12 @@
 """A kind of manifest and lock, such as Python's or Unity's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
+from registry.support.findings import Severity
 from registry.support.observer import SILENT, Observer
 
 
@@ -28,8 +31,88 @@ class Resolution:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AuditRequest:
+    files: Sequence[Path]
+    """The files that have one of the ecosystem's ``audited`` names."""
+    allowed_hosts: Sequence[str] = ()
+    online: bool = False
+    observer: Observer = SILENT
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replace characters of a UTF-8 file, counted with its byte-order mark and line ends."""
+
+    file: Path
+    start: int
+    end: int
+    text: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What an audit found, with the edits that mend it if any are safe."""
+
+    rule: str
+    file: Path
+    line: int | None
+    message: str
+    fix: str
+    severity: Severity = "error"
+    edits: tuple[Edit, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockedPackage:
+    """A package as ``why`` and ``diff`` see it. No field holds a credential."""
+
+    version: str
+    source: str
+    origin: str | None = None
+    """The registry or index that it comes from."""
+    commit: str | None = None
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    requires: Mapping[str, str] = field(default_factory=dict)
+    """What it asks of each dependency; empty text where the lock does not say."""
+    depth: int | None = None
+    prerelease: bool = False
+    rank: Any = None
+    """Orders the versions of one package; None if the version is a path or an address."""
+    note: str | None = None
+    """Why it has this version, if the requests alone do not say."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph:
+    """Packages that are installed together."""
+
+    packages: Mapping[str, LockedPackage]
+    roots: Mapping[str, str]
+    """What the project itself asks for."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ecosystem:
     name: str
     manifests: tuple[str, ...]
     """Where a project keeps its manifest, relative to its folder; the first that exists counts."""
     resolve: Callable[[ResolveRequest], Resolution]
+
+    lock: str
+    """The name of the lock, which lies beside the manifest."""
+    is_lock: Callable[[str], bool]
+    """Whether a file's text looks like this kind of lock, whatever the file is called."""
+    read_lock: Callable[[Path], Mapping[str, Graph]]
+    """A lock's graphs by environment. A lock with just one calls it by the empty string."""
+    canonical_name: Callable[[str], str] = str.lower
+
+    audited: tuple[str, ...]
+    """The file names that ``audit`` wants, in lower case; they match in any case."""
+    audit: Callable[[AuditRequest], Iterable[Fault]]
+    rules: Mapping[str, str]
+    """What each audit rule looks for, by its name, beyond the rules that all ecosystems share."""
+
+
+def deferred(target: str) -> Callable[[Any], Any]:
+    """The function ``module:name``, imported when it is first called."""
+    return lambda argument: resolve_name(target)(argument)

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import click
+
+from registry.cli import options
+
+
+@click.command("audit")
+@click.argument("path", default=".", type=click.Path(path_type=Path))
+@click.option("--fix", is_flag=True, help="Make the safe edits, keeping each file's formatting.")
+@click.option("--ignore", multiple=True, metavar="RULE", help="Silence a rule.")
+@click.option("--allow-host", "hosts", multiple=True, metavar="HOST", help="Trust a host.")
+@click.option("--online", is_flag=True, help="Also ask git whether locked commits still exist.")
+@options.output_format("sarif", "github")
+def command(
+    path: Path,
+    fix: bool,
+    ignore: tuple[str, ...],
+    hosts: tuple[str, ...],
+    online: bool,
+    output_format: str,
+) -> None:
+    """Find faults in manifests, locks and package.json files.
+
+    Looks at every Unity project, Unity package and registry.toml below PATH, without the network.
+    Exits 1 if any finding is an error.
+    """
+    import json
+    import os
+    from dataclasses import replace
+
+    from registry.cli.output import console, print_json
+    from registry.packages.auditing import audit
+    from registry.reports import findings as report
+
+    with console() as observer:
+        result = audit(
+            path, fix=fix, ignore=ignore, allow_hosts=hosts, online=online, observer=observer
+        )
+        for each in result.fixed:
+            observer.note(f"fixed {each.rule} at {each.file}:{each.line}")
+    # Editors and GitHub look for a file from where the command ran.
+    inside = result.root.resolve().is_relative_to(Path.cwd())
+    base = result.root.resolve().relative_to(Path.cwd()) if inside else Path()
+    shown = [
+        replace(f, file=Path(os.path.normpath(base / f.file)).as_posix()) for f in result.findings
+    ]
+    if output_format == "json":
+        print_json({"findings": [*map(vars, result.findings)], "fixed": [*map(vars, result.fixed)]})
+    elif output_format == "sarif":
+        click.echo(json.dumps(report.sarif(shown, result.rules), indent=2))
+    elif output_format == "github":
+        click.echo(report.github_annotations(shown), nl=bool(shown))
+    else:
+        click.echo(f"{report.findings_text(shown)}\n\n{report.findings_summary(shown)}".lstrip())
+    if any(each.severity == "error" for each in result.findings):
+        raise SystemExit(1)

@@ -1,0 +1,118 @@
+"""Find the faults in every manifest and lock below a folder, whatever their ecosystem."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from registry.errors import InputError
+from registry.hooks.ecosystems import AuditRequest, Edit, Fault
+from registry.hooks.loading import installed
+from registry.packages.addresses import public
+from registry.packages.audit_config import AuditConfig, find_config, known_rule
+from registry.packages.audit_rules import RULES
+from registry.support.files import read_bytes, write_atomically
+from registry.support.findings import Finding
+from registry.support.observer import SILENT, Observer
+
+SKIPPED = frozenset({"library", "temp", "logs", "obj", "node_modules", "site-packages"})
+_FIX_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Audit:
+    root: Path
+    """The folder that each finding's ``file`` is relative to."""
+    findings: list[Finding]
+    fixed: list[Finding]
+    rules: Mapping[str, str]
+
+
+def audit(
+    path: str | os.PathLike[str] = ".",
+    *,
+    fix: bool = False,
+    ignore: Iterable[str] = (),
+    allow_hosts: Iterable[str] = (),
+    online: bool = False,
+    observer: Observer = SILENT,
+) -> Audit:
+    """Audit a file, or everything below a folder. With ``fix``, make the safe edits first."""
+    place = Path(path)
+    if not place.exists():
+        raise InputError("no such file or folder", file=place)
+    root = place if place.is_dir() else place.parent
+    ecosystems = list(installed().ecosystems.values())
+    rules = RULES | {name: text for each in ecosystems for name, text in each.rules.items()}
+    config = find_config(root, rules, observer)
+    silenced = {*config.ignore, *(known_rule(name, rules) for name in ignore)}
+    hosts = (*config.allow_hosts, *allow_hosts)
+    wanted = {name for each in ecosystems for name in each.audited}
+    if not place.is_dir() and place.name.lower() not in wanted:
+        raise InputError(f"audit reads only {', '.join(sorted(wanted))}", file=place)
+    files = list(_walk(place, wanted, config, observer)) if place.is_dir() else [place]
+    if not files:
+        observer.warn(f"there is no manifest, lock or package.json below {place}")
+
+    def faults() -> list[Fault]:
+        found: list[Fault] = []
+        for ecosystem in ecosystems:
+            own = [file for file in files if file.name.lower() in ecosystem.audited]
+            found += ecosystem.audit(
+                AuditRequest(files=own, allowed_hosts=hosts, online=online, observer=observer)
+            )
+        return [fault for fault in dict.fromkeys(found) if fault.rule not in silenced]
+
+    remaining, fixed = faults(), []
+    # Mending one file can bring faults in its neighbours to light.
+    for _ in range(_FIX_ROUNDS if fix else 0):
+        if mendable := [fault for fault in remaining if fault.edits]:
+            _apply(edit for fault in mendable for edit in fault.edits)
+            fixed += mendable
+            remaining = faults()
+    return Audit(root, _findings(remaining, root), _findings(fixed, root), rules)
+
+
+def _walk(root: Path, names: set[str], config: AuditConfig, observer: Observer) -> Iterator[Path]:
+    base = root.resolve().relative_to(config.folder)
+    patterns = [each.replace("\\", "/").removeprefix("./").strip("/") for each in config.exclude]
+
+    def included(path: Path) -> bool:
+        return not any(fnmatch((base / path.relative_to(root)).as_posix(), p) for p in patterns)
+
+    def unreadable(error: OSError) -> None:
+        observer.warn(f"{error.filename} was not audited: {error.strerror}")
+
+    for parent, folders, files in os.walk(root, onerror=unreadable):
+        kept = (name for name in folders if name[0] != "." and name.lower() not in SKIPPED)
+        folders[:] = sorted(name for name in kept if included(Path(parent, name)))
+        yield from filter(included, (Path(parent, f) for f in sorted(files) if f.lower() in names))
+
+
+def _apply(edits: Iterable[Edit]) -> None:
+    by_file = defaultdict(set)
+    for edit in edits:
+        by_file[edit.file.resolve()].add((edit.start, edit.end, edit.text))
+    for file, changes in by_file.items():
+        text, pieces, done = read_bytes(file).decode(), [], 0
+        for start, end, replacement in sorted(changes):
+            pieces += [text[done:start], replacement]
+            done = end
+        write_atomically(file, "".join(pieces) + text[done:])
+
+
+def _findings(faults: Iterable[Fault], root: Path) -> list[Finding]:
+    findings = {
+        Finding(
+            fault.rule,
+            fault.severity,
+            Path(os.path.relpath(fault.file, root)).as_posix(),
+            fault.line,
+            public(fault.message),
+            public(fault.fix) + " `registry audit --fix` does this." * bool(fault.edits),
+        )
+        for fault in faults
+    }
+    return sorted(findings, key=lambda each: (each.file, each.line or 0, each.rule, each.message))

@@ -1,0 +1,1 @@
+"""Unity's ecosystem: Packages/manifest.json, packages-lock.json and package.json."""

@@ -1,0 +1,111 @@
+"""Faults in what a lock holds: against the manifest, the Editor and ML-Agents."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from registry.errors import ConflictError, InputError
+from registry.hooks.ecosystems import Fault
+from registry.packages.addresses import host_of, is_allowed, reach
+from registry.packages.audit_rules import RESOLVE
+from registry.packages.unity import inference
+from registry.packages.unity.editor import Editor, contradictions
+from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle
+from registry.packages.unity.manifest import Manifest
+from registry.packages.unity.package import Package
+from registry.packages.unity.staleness import select_from_lock, staleness
+from registry.packages.unity.versions import EditorVersion, is_prerelease
+from registry.support.findings import Severity
+
+_UPGRADE_EDITOR = "Upgrade the Editor, or use an older version of the package."
+
+
+def entry_faults(lock: Lock, editor: EditorVersion | None) -> Iterator[Fault]:
+    entries, fault = lock.entries, lock.document.fault
+    for name, entry in entries.items():
+        if entry.source == "registry" and is_prerelease(entry.version):
+            askers = [n for n, e in entries.items() if e.dependencies.get(name) == entry.version]
+            who = "the manifest" if entry.depth == 0 else ", ".join(askers) or "the Editor"
+            message = f"{name} {entry.version} is a preview release, asked for by {who}"
+            keys, fix = (
+                ("dependencies", name, "version"),
+                "Move to a stable release if there is one.",
+            )
+            yield fault("preview-package", keys, message, fix, "warning")
+    if cycle := find_cycle(entries):
+        message = f"dependencies form a cycle: {' -> '.join(cycle)}"
+        fix = "Remove one of these dependencies."
+        yield fault("dependency-cycle", ("dependencies", cycle[0]), message, fix, "warning")
+    if found := contradictions(editor, entries):
+        message = f"the lock contradicts ProjectVersion.txt ({editor}): {'; '.join(found.values())}"
+        fix = (
+            "Run `registry resolve --upgrade`, or commit the ProjectVersion.txt that goes with it."
+        )
+        yield fault("editor-mismatch", ("dependencies", next(iter(found))), message, fix)
+
+
+def stale_faults(
+    manifest: Manifest,
+    lock: Lock,
+    on_disk: Entries,
+    editor: EditorVersion | None,
+    allowed: Sequence[str],
+) -> Iterator[Fault]:
+    # A slip of a comma leaves no doubt about what was meant. Any other fault does.
+    if any(not fault.rule.endswith("-comma") for fault in (*manifest.faults, *lock.faults)):
+        return
+    try:
+        selection = select_from_lock(manifest, on_disk, Editor(editor, lock.entries), lock.entries)
+    except ConflictError as error:
+        yield lock.document.fault("stale-lock", (), " ".join(error.message.split()), RESOLVE)
+        return
+    for name, reason in staleness(selection, lock.entries).items():
+        old, new = lock.entries.get(name), selection.entries.get(name)
+        if (
+            old
+            and new
+            and old.version == new.version
+            and old.url != new.url
+            and _closed(new, allowed)
+        ):
+            continue  # The manifest's registry is the fault, and resolving would only spread it.
+        yield lock.document.fault("stale-lock", ("dependencies", name, "version"), reason, RESOLVE)
+
+
+def _closed(entry: Entry, allowed: Sequence[str]) -> bool:
+    host = host_of(entry.url or "")
+    return bool(host) and reach(host) == "internal" and not is_allowed(host, allowed)
+
+
+def editor_faults(manifest: Manifest, package: Package, editor: EditorVersion) -> Iterator[Fault]:
+    """For a package on disk, whose package.json names its oldest Editor."""
+    fields = package.document.value or {}
+    oldest = EditorVersion.parse(f"{fields.get('unity')}.0")
+    if oldest and editor.stream < oldest.stream:
+        message = (
+            f"{package.name} is for Unity {fields['unity']} or later; the project has {editor}"
+        )
+        keys = ("dependencies", package.name)
+        yield manifest.document.fault("editor-too-old", keys, message, _UPGRADE_EDITOR, "warning")
+
+
+def inference_faults(
+    manifest: Manifest, lock: Lock | None, editor: EditorVersion | None
+) -> Iterator[Fault]:
+    """Judged by the lock, and by the manifest for what the lock lacks."""
+    locked = lock.entries if lock else {}
+    entries = {n: Entry(text, "registry") for n, text in manifest.requests.items()} | locked
+    versions: dict[str, str] = {}
+    with suppress(InputError):
+        versions = inference.versions_in(entries, manifest.document.file.parent)
+
+    def fault(rule: str, name: str, message: str, fix: str, severity: Severity) -> Fault:
+        document = manifest.document if name in manifest.requests or not lock else lock.document
+        return document.fault(rule, ("dependencies", name), message, fix, severity)
+
+    for name, oldest in inference.too_new(versions, editor) if editor else ():
+        if entries[name].source == "registry":
+            message = f"{name} {versions[name]} needs Unity {oldest} or later, not {editor}"
+            yield fault("editor-too-old", name, message, _UPGRADE_EDITOR, "error")
+    for name, severity, message in inference.misfits(entries, versions):
+        fix = "Use the inference package and version that ML-Agents asks for, and no other."
+        yield fault("inference-mismatch", name, message, fix, severity)

@@ -1,0 +1,151 @@
+"""Ask git which commit a dependency means, and for its package.json there."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from registry.errors import ConflictError, InputError, UnavailableError
+from registry.packages.addresses import public
+from registry.packages.unity.jsonfile import Document
+from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
+from registry.packages.unity.specifiers import COMMIT, GitAddress
+from registry.support import processes
+from registry.support.digests import digest
+from registry.support.files import write_atomically
+from registry.support.home import cache_folder
+from registry.support.urls import mirrored
+
+# A git hook sets these for the user's own repository.
+_INHERITED = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|.*OBJECT_DIRECTOR.*)")
+_NO_SUCH_REVISION = re.compile("couldn't find remote ref|not our ref|unadvertised|does not support")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--filter=blob:none")
+
+
+def fetch_package(text: str, mirrors: Mapping[str, str], *, offline: bool) -> tuple[str, Document]:
+    """The commit that a well-formed git specifier means now, and the package.json in it."""
+    address = GitAddress.parse(text)
+    copy = cache_folder("git") / digest(public(text))
+    path = f"{address.folder}/{PACKAGE_JSON}".lstrip("/")
+    place = Path(f"{public(address.url).rpartition('/')[2]}/{path}")
+    if offline or COMMIT.fullmatch(address.revision):
+        with suppress(OSError, UnicodeError):
+            commit, _, content = copy.read_bytes().partition(b"\n")
+            if COMMIT.fullmatch(commit.decode()):
+                return commit.decode(), Document(place, content)
+    if offline and not address.url.startswith("file:"):
+        hint = "Run once without --offline to fill it."
+        raise UnavailableError(f"{public(text)} is not in the cache", hint=hint)
+    # A mirror for * stands in for registries, which git cannot talk to.
+    named = {source: mirror for source, mirror in mirrors.items() if source != "*"}
+    with _remote(mirrored(address.url, named)) as remote:
+        found = remote.fetch(address.revision or "HEAD")
+        if found is None:
+            raise ConflictError(
+                f"{public(address.url)} has no revision {address.revision or 'HEAD'}"
+            )
+        content = remote.read(found, path)
+    with suppress(InputError):
+        write_atomically(copy, f"{found}\n".encode() + content, durable=False)
+    return found, Document(place, content)
+
+
+def has_commit(text: str, commit: str) -> bool:
+    """Whether a fresh clone of the repository would hold a commit."""
+    with _remote(GitAddress.parse(text).url) as remote:
+        return remote.search(commit) is not None
+
+
+@contextmanager
+def _remote(url: str) -> Iterator["_Remote"]:
+    with tempfile.TemporaryDirectory(prefix="registry-git-", ignore_cleanup_errors=True) as folder:
+        yield _Remote(url, folder)
+
+
+class _Remote:
+    """A repository, seen through an empty one of our own. Nothing is checked out."""
+
+    def __init__(self, url: str, folder: str) -> None:
+        self._shown = public(url)
+        self._folder = folder
+        self._env = {k: v for k, v in os.environ.items() if not _INHERITED.fullmatch(k)}
+        self._env.setdefault("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
+        # In the environment, the address cannot pass for an option or land in a file.
+        count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        self._env |= {
+            "GIT_CONFIG_COUNT": str(count + 1),
+            f"GIT_CONFIG_KEY_{count}": "remote.origin.url",
+            f"GIT_CONFIG_VALUE_{count}": url,
+            "GIT_DIR": folder,
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+        }
+        self._output("init", "--quiet", "--bare", "--template=")
+
+    def fetch(self, revision: str) -> str | None:
+        done = self._run(*_FETCH, "--depth=1", "--", "origin", revision)
+        if done.returncode == 0:
+            return self._commit("FETCH_HEAD")
+        if not _NO_SUCH_REVISION.search(done.stderr):
+            raise self._failure(done)
+        # A short commit id, or a server that hands out only branches and tags.
+        return self.search(revision)
+
+    def search(self, revision: str) -> str | None:
+        """Look for a revision in the history of every branch and tag."""
+        refs = [f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "tags")]
+        self._output(*_FETCH, "--", "origin", *refs, "+HEAD:refs/remotes/origin/HEAD")
+        commit = self._commit("origin/HEAD" if revision == "HEAD" else revision)
+        # Asking about an absent commit makes git try to fetch it, and that may even work.
+        return commit if commit and self._output("for-each-ref", "--contains", commit) else None
+
+    def read(self, commit: str, path: str) -> bytes:
+        listed = self._output("ls-tree", "-l", commit, "--", f":(literal){path}").split()
+        if listed[1:2] != ["blob"]:
+            hint = "If the package is in a subfolder, add ?path=/folder to the URL."
+            raise ConflictError(f"{self._shown} has no {path} at {commit[:12]}", hint=hint)
+        if int(listed[3]) > PACKAGE_JSON_LIMIT:
+            raise InputError(f"{path} in {self._shown} is larger than the limit of 1 MiB")
+        return self._output("cat-file", "blob", listed[2]).encode()
+
+    def _commit(self, revision: str) -> str | None:
+        done = self._run("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+        return done.stdout.strip() if done.returncode == 0 else None
+
+    def _output(self, *arguments: str) -> str:
+        done = self._run(*arguments)
+        if done.returncode:
+            raise self._failure(done)
+        return done.stdout
+
+    def _failure(self, done: subprocess.CompletedProcess[str]) -> UnavailableError:
+        lines = done.stderr.splitlines()
+        causes = [line.strip() for line in lines if line.strip() and not line.startswith("warning")]
+        return UnavailableError(
+            f"git cannot fetch {self._shown} ({public(' '.join(causes[:2]))})",
+            hint="Check the address, and that git can reach it without asking for a password.",
+        )
+
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        limit = _timeout()
+        try:
+            settings = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+            command = ["git", "-C", self._folder, *settings, *arguments]
+            return processes.run(command, env=self._env, timeout=limit)
+        except FileNotFoundError:
+            raise UnavailableError("git is not installed", hint="Put git on PATH.") from None
+        except subprocess.TimeoutExpired:
+            raise UnavailableError(
+                f"git did not finish with {self._shown} within {limit} s",
+                hint="Set REGISTRY_GIT_TIMEOUT to allow more seconds.",
+            ) from None
+
+
+def _timeout() -> int:
+    text = os.environ.get("REGISTRY_GIT_TIMEOUT", "60")
+    if not re.fullmatch("[1-9][0-9]{0,4}", text):
+        raise InputError(f"REGISTRY_GIT_TIMEOUT is {text!r}; it must be a whole number of seconds")
+    return int(text)

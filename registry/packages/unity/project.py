@@ -1,0 +1,120 @@
+"""A Unity project on disk: its Editor version, and the packages that it supplies itself."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from registry.errors import InputError
+from registry.packages.addresses import public
+from registry.packages.unity.jsonfile import Document, raise_first
+from registry.packages.unity.lock import Entries, Entry, public_requests
+from registry.packages.unity.manifest import Manifest
+from registry.packages.unity.package import Package, embedded_files, find_package_json
+from registry.packages.unity.plugin import MANIFEST
+from registry.packages.unity.specifiers import NAME, local_path, source_of
+from registry.packages.unity.versions import EditorVersion
+from registry.support.files import read_text
+
+PROJECT_VERSION = "ProjectSettings/ProjectVersion.txt"
+
+
+def find_project(path: Path) -> Path | None:
+    """The folder of the Unity project that ``path`` is in."""
+    path = path.resolve()
+    return next((each for each in (path, *path.parents) if (each / MANIFEST).is_file()), None)
+
+
+def read_editor_version(packages: Path) -> EditorVersion | None:
+    """The Editor of the project with this Packages folder; None if it has no file that says."""
+    file = (packages.parent if packages.name else packages / "..") / PROJECT_VERSION
+    if not file.exists():
+        return None
+    match = re.search(r"(?im)^[ \t]*m_EditorVersion[ \t]*:[ \t]*(\S*)", read_text(file))
+    if version := match and EditorVersion.parse(match[1].lower()):
+        return version
+    hint = "It needs a line such as `m_EditorVersion: 2022.3.10f1`."
+    raise InputError("names no Editor version", file=file, hint=hint)
+
+
+def supplied_on_disk(
+    manifest: Manifest, locked: Entries, warn: Callable[[str], None], *, upgrade: bool = False
+) -> dict[str, Entry]:
+    """The embedded packages, folders and tarballs. One that is absent keeps its locked entry."""
+    packages = manifest.document.file.parent
+    supplied = _embedded(packages)
+    for name, entry in absent_embedded(manifest, {} if upgrade else locked, supplied).items():
+        folder = local_path(packages, entry.version)
+        warn(f"{name}: there is no package at {folder}; its entry stays until --upgrade")
+        supplied[name] = entry
+    for name, text in manifest.requests.items():
+        if name not in supplied and source_of(text) in ("local", "local-tarball"):
+            supplied[name] = _local(manifest, name, locked.get(name), warn)
+    return supplied
+
+
+def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> dict[str, Entry]:
+    """Locked as embedded, but not there: perhaps a submodule, or ignored by git."""
+    absent = {}
+    for name, entry in locked.items():
+        if entry.source == "embedded" and name not in present:
+            folder = local_path(manifest.document.file.parent, entry.version)
+            # Deleting the folder is how one goes back to the manifest's line.
+            if not find_package_json(folder) and (name not in manifest.requests or folder.is_dir()):
+                absent[name] = entry
+    return absent
+
+
+def package_entry(name: str, text: str, document: Document, commit: str | None = None) -> Entry:
+    """The entry for the manifest's line ``name: text``, whose package.json is ``document``."""
+    package = _sound(document)
+    if package.name != name:
+        message = f"the package is called {package.name}, but the manifest calls it {name}"
+        raise_first([document.fault("name-mismatch", ("name",), message, "Make the two agree.")])
+    return Entry(public(text), source_of(text), public_requests(package.dependencies), hash=commit)
+
+
+def local_document(packages: Path, text: str) -> Document | None:
+    """The package.json behind a ``file:`` specifier; None if it is absent."""
+    path = local_path(packages, text)
+    if source_of(text) == "local":
+        file = find_package_json(path)
+        return Document.read(file) if file else None
+    from registry.packages.unity.tarballs import read_tarball
+
+    return read_tarball(path) if path.exists() else None
+
+
+def _sound(document: Document) -> Package:
+    package = Package(document)
+    raise_first(package.faults)
+    return package
+
+
+def _embedded(packages: Path) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for file in embedded_files(packages):
+        package = _sound(Document.read(file))
+        if not NAME.fullmatch(package.name):
+            raise InputError(f"{public(package.name)!r} is not a package name", file=file)
+        if other := entries.get(package.name):
+            folder = other.version.removeprefix("file:")
+            message = f"{package.name} is also embedded in the folder {folder}"
+            raise InputError(message, file=file, hint="Delete one of the two copies.")
+        needs = public_requests(package.dependencies)
+        entries[package.name] = Entry(f"file:{file.parent.name}", "embedded", needs)
+    return entries
+
+
+def _local(
+    manifest: Manifest, name: str, locked: Entry | None, warn: Callable[[str], None]
+) -> Entry:
+    text = manifest.requests[name]
+    if document := local_document(manifest.document.file.parent, text):
+        return package_entry(name, text, document)
+    absent = f"{name}: there is no package at {public(text)}"
+    if locked is None or (locked.version, locked.source) != (public(text), source_of(text)):
+        fix = "Correct the path, which starts from the Packages folder, or fetch the package."
+        raise_first([manifest.document.fault("missing-path", ("dependencies", name), absent, fix)])
+    assert locked is not None
+    warn(f"{absent}; its locked entry stays")
+    return locked

@@ -1,0 +1,63 @@
+"""Versions of packages, which are SemVer, and of the Editor, which are not."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from semver import Version
+
+STRATEGIES = ("lowest", "highestPatch", "highestMinor", "highest")
+_LONGEST = 256
+_EDITOR = re.compile(r"(\d{1,4})\.(\d{1,3})\.(\d{1,4})(?:([abfptx])(\d{1,4})(c\d+)?)?", re.ASCII)
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Version | None:
+    """The version, or None if ``text`` is anything but a plain version."""
+    plain = len(text) <= _LONGEST and text == text.strip() and Version.is_valid(text)
+    return Version.parse(text) if plain else None
+
+
+def rank(text: str) -> Version:
+    """A key to sort by; what is not a version sorts first."""
+    return parse(text) or Version(0, 0, 0, "0")
+
+
+def is_prerelease(text: str) -> bool:
+    version = parse(text)
+    return version is not None and version.prerelease is not None
+
+
+def allows(strategy: str, request: str, candidate: str) -> bool:
+    """Whether a resolution strategy may answer ``request`` with ``candidate``."""
+    low, high = rank(request), parse(candidate)
+    if strategy == "lowest" or high is None:
+        return candidate == request
+    if high < low or (high.prerelease and not low.prerelease):
+        return False
+    fixed = {"highestPatch": 2, "highestMinor": 1 if low.major else 2, "highest": 0}[strategy]
+    return high.to_tuple()[:fixed] == low.to_tuple()[:fixed]
+
+
+class EditorVersion(NamedTuple):
+    year: int
+    minor: int
+    patch: int
+    stage: str
+    build: int
+    text: str
+
+    @classmethod
+    def parse(cls, text: str) -> "EditorVersion | None":
+        match = _EDITOR.fullmatch(text)
+        if match is None:
+            return None
+        year, minor, patch, stage, build, _ = match.groups()
+        return cls(int(year), int(minor), int(patch), stage or "f", int(build or 1), text)
+
+    @property
+    def stream(self) -> tuple[int, int]:
+        return self.year, self.minor
+
+    def __str__(self) -> str:
+        return self.text
