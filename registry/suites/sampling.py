@@ -40,7 +40,7 @@ def cases() -> Iterator[Case]:
 
 
 def bernoulli_cases() -> Iterator[Case]:
-    """Kept apart from the default cases: onnxruntime fails these, and no policy draws this way."""
+    """Not default cases: no policy draws this way, and ONNX defines it in two opposite ways."""
     chances = np.array([0.125, 0.75], np.float32)
     law = _discrete("the Bernoulli distribution", np.stack([1 - chances, chances], 1))
     for calls in (1, _CALLS):
@@ -108,6 +108,7 @@ def _case(
         {"draws": (output.dtype, [rows, output.shape[1]])},
         opset=opset,
     )
+    chances = np.array(law.chances, np.float64)
     return Case(
         name=name if calls == 1 else f"{name}-across-calls",
         models={"model": model},
@@ -116,10 +117,12 @@ def _case(
             "inputs": inputs,
             "calls": calls,
             "intervals": np.array(law.intervals, np.float64),
-            "chances": np.array(law.chances, np.float64),
+            "chances": chances,
             "dtype": output.dtype.name,
             "shape": output.shape,
         },
-        expected={},
+        # The driver's own test is far stricter. This puts the largest gap into the result.
+        expected={"chances": chances},
+        atol=0.1,
         oracle=law.name,
     )

@@ -70,15 +70,17 @@ def check_draws(
     if repeats := calls - len({each.tobytes() for each in draws}):
         raise MismatchError(f"{repeats} of {calls} calls repeat an earlier call's draws exactly")
     _check_range(draws, intervals)
+    groups = [draws[:, index :: len(chances)] for index in range(len(chances))]
+    hits = np.array([_hits(group, intervals) for group in groups])
     counts = [
         count
-        for index, row in enumerate(chances)
-        for count in _counts(draws[:, index :: len(chances)], intervals, row)
+        for group, found, wanted in zip(groups, hits, chances, strict=True)
+        for count in _counts(group, intervals, found, wanted)
     ]
     worst = max(counts, key=Count.surprise)
     if worst.surprise() > math.log(2 * len(counts) / FALSE_ALARMS):
         raise MismatchError(str(worst))
-    return {}
+    return {"chances": hits / groups[0].size}
 
 
 def _check_range(draws: NDArray[Any], intervals: NDArray[Any]) -> None:
@@ -91,10 +93,15 @@ def _check_range(draws: NDArray[Any], intervals: NDArray[Any]) -> None:
         raise MismatchError(f"it drew {draws[~possible][0]:g}, which is impossible")
 
 
-def _counts(draws: NDArray[Any], intervals: NDArray[Any], chances: NDArray[Any]) -> Iterator[Count]:
-    """``draws`` are by call, row and column."""
+def _hits(draws: NDArray[Any], intervals: NDArray[Any]) -> NDArray[Any]:
     ordered = np.sort(draws, axis=None)
-    hits = ordered.searchsorted(intervals[:, 1], "right") - ordered.searchsorted(intervals[:, 0])
+    return ordered.searchsorted(intervals[:, 1], "right") - ordered.searchsorted(intervals[:, 0])
+
+
+def _counts(
+    draws: NDArray[Any], intervals: NDArray[Any], hits: NDArray[Any], chances: NDArray[Any]
+) -> Iterator[Count]:
+    """``draws`` are by call, row and column."""
     for hit, chance, interval in zip(hits.tolist(), chances.tolist(), intervals, strict=True):
         yield Count(hit, draws.size, chance, "draws are", interval)
     # Independence: two draws both fall in an interval with the square of its chance.
