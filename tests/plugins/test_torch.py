@@ -1,4 +1,5 @@
-import warnings
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,10 +12,12 @@ from registry.hooks.loading import installed
 from registry.models.building import node
 from registry.runtime import Model, Session
 from registry.runtime.compare import compare
+from registry.suites.drivers.decisions import make_decisions
 from tests.helpers.cases import run_here
 from tests.helpers.graphs import session, write_graph
+from tests.helpers.public_policies import check_policies
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore:`torch.jit")]
 
 X = np.array([[1, -2]], np.float32)
 
@@ -61,9 +64,13 @@ def test_writing_to_an_output_leaves_the_weights_alone(graph):
     assert loaded.run({"x": X})["y"].tolist() == [[1, -2]]
 
 
-def test_weights_come_from_side_files(graph):
+@pytest.mark.parametrize("linked", [False, True])
+def test_weights_come_from_side_files(graph, tmp_path_factory, linked):
     path = graph(node("Add", "x w", "y"), weights={"w": X})
     onnx.save(onnx.load(path), path, save_as_external_data=True, size_threshold=0)
+    blobs = tmp_path_factory.mktemp("blobs")
+    for index, file in enumerate(list(path.parent.iterdir()) if linked else ()):
+        file.symlink_to(file.rename(blobs / str(index)))
     assert session("torch", path).run({"x": X})["y"].tolist() == [[2, -4]]
 
 
@@ -96,7 +103,8 @@ BRANCH = helper.make_graph([], "branch", [], [])
         ([node("Relu", "x", "y", slope=2)], 13, UnsupportedError, "no attribute slope"),
         ([node("Cast", "x", "y", to=TensorProto.BFLOAT16)], 13, UnsupportedError, "bfloat16"),
         ([node("Add", "x", "y")], 13, LoadError, "Add node 'Add_y': missing"),
-        ([node("Add", "x z", "y")], 13, RunError, "no input or earlier node gives z"),
+        ([node("Add", "x z", "y")], 13, LoadError, "no input or earlier node gives z"),
+        ([node("Neg", "x", "z")], 13, LoadError, "no node gives the output y"),
         ([node("MatMul", "x x", "y")], 13, RunError, "MatMul node 'MatMul_y'"),
     ],
 )
@@ -119,7 +127,7 @@ def program(path):
 def saved(request, tmp_path, torch):
     def save(net):
         path, example = tmp_path / request.param, (torch.ones(1, 2), torch.ones(1, 2))
-        with warnings.catch_warnings(action="ignore"), path.open("wb") as file:
+        with path.open("wb") as file:
             if path.suffix.lower() == ".pt2":
                 torch.export.save(torch.export.export(net, example), file)
             else:
@@ -176,3 +184,19 @@ def test_the_regressions_give_their_expected_values(corpus):
     for folder in folders:
         with np.load(folder / "inputs.npz") as inputs, np.load(folder / "expected.npz") as expected:
             compare(session("torch", folder / "model.onnx").run(dict(inputs)), dict(expected))
+
+
+@pytest.mark.corpus
+def test_every_valid_policy_runs(corpus, tmp_path):
+    backend = load_backend("torch")
+    check_policies(
+        corpus, tmp_path, lambda path: make_decisions(backend, load_model(path, "torch"))
+    )
+
+
+def test_the_docs_list_every_operator():
+    from registry_plugins.torch.kernels import OPSETS, kernels
+
+    page = (Path(__file__).parents[2] / "docs" / "backends.md").read_text("utf-8")
+    table = page.partition("| Kind | Operators |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"(\w+)(?:,| \|$)", table, re.MULTILINE)) == set(kernels(OPSETS[-1]))

@@ -70,7 +70,7 @@ def run(path, inputs):
     known = [port.get_names() & set(inputs) for port in model.inputs]
     others = [name for name in inputs if name not in set().union(*known)]
     if 0 < known.count(set()) != len(others):
-        raise ValueError(f"OpenVINO renamed some of {{others}}; leave out those that are unused")
+        raise ValueError(f"cannot tell which of {{others}} OpenVINO renamed and which it dropped")
     feed = [inputs[found.pop() if found else others.pop(0)] for found in known]
     compiled = core.compile_model(model, {device!r}, {properties!r})
     request = compiled.create_infer_request()

@@ -35,7 +35,7 @@ class Torch(Backend):
     def load(self, model: Model) -> Any:
         if model.prepared is None:
             return load_program(model.path, self.device)
-        return Graph(model.prepared, [output.name for output in model.outputs], self.device)
+        return Graph(model, self.device)
 
     def run(self, loaded: Any, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         with torch.no_grad():

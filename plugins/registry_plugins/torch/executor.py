@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from registry.errors import LoadError, RunError, UnsupportedError, describe
+from registry.runtime.model import Model
 from registry_plugins.torch.kernels import OPSETS, kernels
 
 
@@ -25,7 +26,8 @@ class _Step:
 
 
 class Graph:
-    def __init__(self, graph: Mapping[str, Any], outputs: Sequence[str], device: Any) -> None:
+    def __init__(self, model: Model, device: Any) -> None:
+        graph = model.prepared
         table = kernels(graph["opset"])
         if lacking := sorted({node["operator"] for node in graph["nodes"]} - table.keys()):
             raise UnsupportedError(f"the torch executor has no operator {', '.join(lacking)}")
@@ -35,9 +37,13 @@ class Graph:
             )
         self._weights = {name: _native(array, device) for name, array in graph["weights"].items()}
         self._steps = [_step(node, table[node["operator"]], device) for node in graph["nodes"]]
-        self._outputs = outputs
+        self._inputs = [spec.name for spec in model.inputs]
+        self._outputs = [spec.name for spec in model.outputs]
+        _check_wiring(self._steps, {*self._inputs, *self._weights, ""}, self._outputs)
 
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        if missing := [name for name in self._inputs if name not in inputs]:
+            raise RunError(f"no value for the input {', '.join(missing)}")
         # A node leaves an optional input out by giving it no name.
         values = {**self._weights, **inputs, "": None}
         for step in self._steps:
@@ -62,9 +68,16 @@ def _step(node: Mapping[str, Any], kernel: Callable[..., Any], device: Any) -> _
     return _Step(label, partial(kernel, **attributes), node["inputs"], node["outputs"])
 
 
+def _check_wiring(steps: Sequence[_Step], known: set[str], outputs: Sequence[str]) -> None:
+    for step in steps:
+        if unknown := [name for name in step.inputs if name not in known]:
+            raise LoadError(f"{step.label}: no input or earlier node gives {', '.join(unknown)}")
+        known.update(step.outputs)
+    if unknown := [name for name in outputs if name not in known]:
+        raise LoadError(f"no node gives the output {', '.join(unknown)}")
+
+
 def _run(step: _Step, values: Mapping[str, Any]) -> dict[str, Tensor]:
-    if missing := [name for name in step.inputs if name not in values]:
-        raise RunError(f"{step.label}: no input or earlier node gives {', '.join(missing)}")
     try:
         result = step.kernel(*(values[name] for name in step.inputs))
     except NotImplementedError as error:

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from registry.errors import InputError, UnsupportedError, describe
-from registry.models.reading import dtype_name, read_proto
+from registry.models.reading import describe_model, dtype_name, read_proto
 
 _ONNX_DOMAINS = ("", "ai.onnx")
 _DTYPE_ATTRIBUTES = ("to", "dtype")
@@ -20,6 +20,7 @@ _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 def translate(path: Path) -> dict[str, Any]:
     """The graph's ``opset``, ``weights`` by name, and ``nodes`` in order."""
     proto = read_proto(path)
+    describe_model(proto, path)  # It refuses side files outside the model's folder.
     graph = proto.graph
     if graph.sparse_initializer:
         raise UnsupportedError("the torch executor has no sparse tensors")
@@ -71,11 +72,22 @@ def _attribute(attribute: onnx.AttributeProto, path: Path) -> Any:
 def _array(tensor: onnx.TensorProto, path: Path) -> np.ndarray[Any, Any]:
     _dtype(tensor.data_type)
     try:
-        return numpy_helper.to_array(tensor, str(path.resolve().parent))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        if tensor.data_location == tensor.EXTERNAL:
+            _read_side_file(tensor, path.parent)
+        return numpy_helper.to_array(tensor)
+    except (OSError, ValueError) as error:
         raise InputError(
             f"weight {tensor.name!r} cannot be read: {describe(error)}", file=path
         ) from error
+
+
+def _read_side_file(tensor: onnx.TensorProto, folder: Path) -> None:
+    """onnx's own reader refuses the links that model hubs' caches are made of."""
+    entry = {item.key: item.value for item in tensor.external_data}
+    with (folder / entry["location"]).open("rb") as file:
+        file.seek(int(entry.get("offset", 0)))
+        tensor.raw_data = file.read(int(entry.get("length", -1)))
+    tensor.data_location = tensor.DEFAULT
 
 
 def _dtype(element_type: int) -> str:
