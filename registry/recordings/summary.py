@@ -1,0 +1,99 @@
+"""What ``registry inspect`` says of a demo, and its export to numpy."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from registry.errors import InputError
+from registry.recordings.data import ObservationSpec, Records
+from registry.recordings.reader import DemoReader
+from registry.support.files import replacing
+from registry.support.observer import SILENT, Observer
+
+
+def summarize_demo(path: str | os.PathLike[str], *, observer: Observer = SILENT) -> dict[str, Any]:
+    """Read every record, in constant memory, and describe the demo as data fit for JSON."""
+    demo = DemoReader(path, observer=observer)
+    dones, reward, ends_done = 0, 0.0, False
+    ranges = [(math.inf, -math.inf)] * len(demo.observations)
+    doubts: dict[str, int] = {}
+    first = 0
+    for batch in demo.batches():
+        dones, ends_done = dones + int(batch.dones.sum()), bool(batch.dones[-1])
+        reward += float(batch.rewards.sum(dtype=np.float64, where=np.isfinite(batch.rewards)))
+        ranges = list(map(_widened, ranges, batch.observations))
+        for doubt, row in _doubts(batch, demo).items():
+            doubts.setdefault(doubt, first + row)
+        first += len(batch)
+    found = [f"{doubt}, first in record {row}" for doubt, row in doubts.items()]
+    for warning in found:
+        observer.warn(f"{demo.path}: {warning}")
+    episodes = dones + (not ends_done)
+    return {
+        "kind": "demo",
+        "file": os.fspath(path),
+        "name": demo.name,
+        "behavior": demo.behavior,
+        "steps": len(demo),
+        "episodes": episodes,
+        "dones": dones,
+        "reward_sum": reward,
+        "mean_reward": reward / episodes,
+        "continuous": demo.actions.continuous,
+        "branches": list(demo.actions.branches),
+        "observations": list(map(_observation, demo.observations, ranges)),
+        "warnings": [*demo.warnings, *found],
+    }
+
+
+def export_demo(
+    path: str | os.PathLike[str], out: str | os.PathLike[str], *, observer: Observer = SILENT
+) -> None:
+    """Write a demo's arrays, a row per record, to an ``.npz`` file."""
+    demo, target = DemoReader(path, observer=observer), Path(out)
+    if os.path.exists(target) and target.samefile(demo.path):  # noqa: PTH110 (it never raises)
+        raise InputError("the export would overwrite the demo itself", file=target)
+    arrays: dict[str, Any] = demo.read().arrays()
+    with replacing(target) as file:
+        np.savez(file, **arrays)
+
+
+def _widened(bounds: tuple[float, float], array: Any) -> tuple[float, float]:
+    finite = array[np.isfinite(array)]
+    return (
+        min(bounds[0], float(finite.min(initial=math.inf))),
+        max(bounds[1], float(finite.max(initial=-math.inf))),
+    )
+
+
+def _doubts(batch: Records, demo: DemoReader) -> dict[str, int]:
+    """What would spoil training, and the first row with each."""
+    faults = {
+        f"NaN or infinity in {name}": ~np.isfinite(array)
+        for name, array in batch.arrays().items()
+        if array.dtype.kind == "f"
+    }
+    chosen = batch.discrete_actions
+    outside = (chosen < 0) | (chosen >= np.array(demo.actions.branches))
+    faults["a discrete action is outside its branch"] = outside & batch.has_action[:, None]
+    return {
+        fault: int(cells.reshape(len(batch), -1).any(axis=1).argmax())
+        for fault, cells in faults.items()
+        if cells.any()
+    }
+
+
+def _observation(spec: ObservationSpec, bounds: tuple[float, float]) -> dict[str, Any]:
+    order = "last" if spec.channels_last else "first"
+    return {
+        "name": spec.name,
+        "shape": list(spec.shape),
+        "png": spec.png,
+        "goal": spec.goal,
+        "channel_order": order if len(spec.shape) == 3 else None,
+        "order_guessed": spec.order_guessed,
+        "range": list(bounds) if bounds[0] <= bounds[1] else None,
+    }
