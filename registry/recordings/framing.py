@@ -46,8 +46,8 @@ def parse_records(frames: list[bytes]) -> Any:
 
 def read_layout(file: BinaryIO) -> Layout:
     """Read the header and walk the lengths, without parsing a record."""
-    size = os.fstat(file.fileno()).st_size
     head = file.read(HEADER_BYTES + _LONGEST_PREFIX)
+    size = os.fstat(file.fileno()).st_size
     metadata = _metadata(head)
     length, offset = _length(head, HEADER_BYTES, 0)
     if (start := offset + length) > size:
