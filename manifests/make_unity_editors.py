@@ -19,12 +19,13 @@ from registry.packages.unity.versions import EditorVersion
 
 def compact(editors: dict[str, Any]) -> str:
     order = [each.text for each in sorted(filter(None, map(EditorVersion.parse, editors)))]
+    strays = _strays(editors)
     seen: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, editor in enumerate(editors[text] for text in order):
         facts: dict[str, Any] = {name: {} for name in editor["from_registry"]}
         facts |= {name: {"minimum": version} for name, version in editor["minimum"].items()}
         for name, fact in (facts | editor["builtin"]).items():
-            if fact or name.startswith("com.unity."):
+            if name.startswith("com.unity.") and (order[place], name) not in strays:
                 seen[name][json.dumps(fact)].append(place)
     packages = {
         name: [{"in": _ranges(places), **json.loads(fact)} for fact, places in seen[name].items()]
@@ -32,6 +33,23 @@ def compact(editors: dict[str, Any]) -> str:
     }
     lines = ",\n".join(f"{_tight(name)}:{_tight(facts)}" for name, facts in packages.items())
     return f'{{"editors":{_tight(order)},\n"packages":{{\n{lines}\n}}}}\n'
+
+
+def _strays(editors: dict[str, Any]) -> set[tuple[str, str]]:
+    """Built-ins whose major version is a minority in their Editor's year.minor line.
+
+    They come from locks that were committed beside another Editor's ProjectVersion.txt.
+    """
+    lines: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for text, editor in editors.items():
+        for name, fact in editor["builtin"].items():
+            lines[(name, *text.split(".")[:2])][text] = fact["version"].partition(".")[0]
+    return {
+        (text, name)
+        for (name, *_), majors in lines.items()
+        for text, major in majors.items()
+        if 2 * list(majors.values()).count(major) < len(majors)
+    }
 
 
 def _ranges(places: list[int]) -> str:

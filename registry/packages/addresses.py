@@ -37,7 +37,7 @@ def _public_url(url: re.Match[str]) -> str:
 def _is_account(url: re.Match[str]) -> bool:
     """Whether the user is known to be just a name: an SSH login, or the repository's owner."""
     user = url["user"]
-    return ":" not in user and ("ssh" in url["scheme"] or user in url["rest"].split("/"))
+    return ":" not in user and ("ssh" in url["scheme"] or user in ("git", *url["rest"].split("/")))
 
 
 def exposure(text: str) -> Literal["error", "warning"] | None:

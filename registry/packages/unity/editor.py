@@ -5,7 +5,7 @@ from collections import defaultdict
 from registry.packages.unity import editor_table
 from registry.packages.unity.editor_install import installed_facts
 from registry.packages.unity.editor_table import Fact
-from registry.packages.unity.lock import MODULES, Entries
+from registry.packages.unity.lock import MODULES, Entries, Entry
 from registry.packages.unity.versions import EditorVersion, rank
 
 UNITY = "com.unity."

@@ -59,10 +59,10 @@ def look_up(editor: EditorVersion, name: str) -> tuple[Fact, bool]:
     if seen[nearest].builtin or nearest == editor:
         return seen[nearest], nearest == editor
     # A lock shows a minimum only when it lifts a request, so most sightings are silent about it.
-    telling = [other for other in seen if seen[other].minimum and other.stream == nearest.stream]
-    if not telling or nearest.stream > editor.stream:
-        return Fact(), False
-    return seen[min(telling, key=lambda other: _distance(editor, other))], False
+    # Minimums rise with time, so an earlier Editor's is the safe guess.
+    stream = min(nearest.stream, editor.stream)
+    earlier = [e for e in seen if seen[e].minimum and e < editor and e.stream == stream]
+    return (seen[max(earlier)] if earlier else Fact()), False
 
 
 def _distance(editor: EditorVersion, other: EditorVersion) -> tuple[int, ...]:

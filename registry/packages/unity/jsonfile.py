@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -138,6 +139,8 @@ class _Scan:
             self._expect(self._next.kind == "end", "the end of the file")
             self.value = value
         except _UnreadableError as error:
+            # With the structure in doubt, so is every comma.
+            self.faults = [replace(fault, edits=()) for fault in self.faults]
             at = self._last if self._next.kind == "end" else self._next
             self._report("invalid-json", at.start, f"not JSON: {error}", "Correct the syntax.")
 

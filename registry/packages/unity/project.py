@@ -37,14 +37,14 @@ def read_editor_version(packages: Path) -> EditorVersion | None:
 
 
 def supplied_on_disk(
-    manifest: Manifest, locked: Entries, warn: Callable[[str], None], *, upgrade: bool = False
+    manifest: Manifest, locked: Entries, warn: Callable[[str], None]
 ) -> dict[str, Entry]:
     """The embedded packages, folders and tarballs. One that is absent keeps its locked entry."""
     packages = manifest.document.file.parent
     supplied = _embedded(packages)
-    for name, entry in absent_embedded(manifest, {} if upgrade else locked, supplied).items():
+    for name, entry in absent_embedded(manifest, locked, supplied).items():
         folder = local_path(packages, entry.version)
-        warn(f"{name}: there is no package at {folder}; its entry stays until --upgrade")
+        warn(f"{name}: there is no package at {folder}; its locked entry cannot be checked")
         supplied[name] = entry
     for name, text in manifest.requests.items():
         if name not in supplied and source_of(text) in ("local", "local-tarball"):

@@ -27,6 +27,8 @@ class Registries:
         self._credentials = Credentials()
         self._cached: dict[str, dict[str, Any]] = {}
         self._fetched: dict[str, dict[str, Any] | UnavailableError] = {}
+        self._silent: dict[str, UnavailableError] = {}
+        """Registries that timed out or the like, and are not waited for again."""
 
     def dependencies(self, registry: str, name: str, version: str) -> dict[str, str] | None:
         """What a version asks for; None if it is not published."""
@@ -49,10 +51,15 @@ class Registries:
     def versions(self, registry: str, name: str) -> dict[str, Any]:
         """The versions published now; none if the registry lacks the package."""
         if name not in self._fetched:
+            if earlier := self._silent.get(registry):
+                message = f"{public(registry)} is not answering: {earlier}"
+                raise UnavailableError(message, hint=earlier.hint)
             try:
                 self._fetched[name] = self._fetch(self._client, registry, name)
             except UnavailableError as error:
                 self._fetched[name] = error
+                if error.message.startswith("cannot fetch"):
+                    self._silent[registry] = error
         outcome = self._fetched[name]
         if isinstance(outcome, UnavailableError):
             raise outcome

@@ -15,6 +15,7 @@ from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.plugin import LOCK
 from registry.packages.unity.project import package_entry, read_editor_version, supplied_on_disk
 from registry.packages.unity.selection import THE_MANIFEST, Selection
+from registry.packages.unity.specifiers import local_path
 from registry.packages.unity.staleness import (
     git_requests,
     locked_commit,
@@ -35,7 +36,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
         warn(f"{request.manifest} sets enableLockFile to false, so Unity keeps no lock")
         return Resolution(lock=path, changes=())
     locked, defect, newline = _old_lock(path, manifest, upgrade=request.upgrade)
-    on_disk = supplied_on_disk(manifest, locked, warn, upgrade=request.upgrade)
+    on_disk = supplied_on_disk(manifest, locked, warn)
     editor = Editor(read_editor_version(path.parent), locked, upgrade=request.upgrade)
     if not request.upgrade:
         if not editor.installed and (found := contradictions(editor.version, locked)):
@@ -52,6 +53,12 @@ def resolve_project(request: ResolveRequest) -> Resolution:
                 warn(f"dependencies form a cycle: {' -> '.join(cycle)}")
             if request.check or not reasons:
                 return Resolution(lock=path, changes=reasons)
+    # An embedded package that has vanished is no reason to write a lock, but nor is it written.
+    on_disk = {
+        name: entry
+        for name, entry in on_disk.items()
+        if entry.source != "embedded" or local_path(path.parent, entry.version).is_dir()
+    }
     request.observer.begin(_ACTIVITY)
     try:
         entries = _select(request, manifest, on_disk, editor, {} if request.upgrade else locked)

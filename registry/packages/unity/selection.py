@@ -78,7 +78,7 @@ class Selection:
                     )
                 history.append(chosen)
                 self._chosen = chosen
-            elif self._drop_unpublished_minimums():
+            elif not self._editor.installed and self._drop_unpublished_minimums():
                 history, self._chosen = [], {}
             else:
                 return
