@@ -9,8 +9,23 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "registry.checks.bisect.outcome": ("Bisection", "Boundary"),
+    "registry.checks.bisect.search": ("bisect",),
+    "registry.checks.conformance": ("check_backend",),
+    "registry.checks.everything": ("check",),
+    "registry.checks.models.check": ("Report", "check_model"),
+    "registry.checks.models.request": ("ModelCheck",),
+    "registry.checks.overview": ("backends",),
+    "registry.checks.settings": ("Settings",),
+    "registry.environments.cache": ("cached_environments", "prune_cache"),
     "registry.errors": ("InputError", "RegistryError", "UnavailableError"),
+    "registry.models.inspecting": ("inspect",),
     "registry.models.loading": ("load_backend", "load_model"),
+    "registry.packages.python.export": ("export",),
+    "registry.packages.python.starter": ("init",),
+    "registry.packages.resolving": ("resolve",),
+    "registry.results.result": ("Result",),
+    "registry.support.findings": ("Finding",),
     "registry.support.observer": ("Observer",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,5 +1,7 @@
 """One release at work: its environment, its worker, and the rules for trusting a failure."""
 
+import math
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,6 +9,7 @@ from datetime import datetime, timezone
 from typing import Any, Self
 
 from registry.checks.candidates import Candidate
+from registry.checks.settings import Settings
 from registry.environments.building import ensure_built, locked, remove
 from registry.environments.worker import StartError, Worker
 from registry.errors import (
@@ -26,10 +29,13 @@ from registry.results.result import Outcome
 from registry.runtime.model import Model
 from registry.suites.catalogue import BuiltCase, built_cases
 from registry.suites.probe import PROBE
-from registry.support.observer import Observer
 
 _LONGEST_MESSAGE = 1500
 _PROBE_SECONDS = 60.0
+
+
+class OutOfTimeError(UnavailableError):
+    """A command's time budget is spent."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,13 @@ class Bench:
     """Use it from one thread. A worker starts when it is needed, and again after it dies."""
 
     def __init__(
-        self, candidate: Candidate, indexes: Indexes, timeout: float, observer: Observer
+        self, candidate: Candidate, indexes: Indexes, settings: Settings, deadline: float = math.inf
     ) -> None:
         self.candidate = candidate
-        self.timeout = timeout
+        self.timeout = settings.timeout
+        self._deadline = deadline
         self._indexes = indexes
-        self._observer = observer
+        self._observer = settings.observer
         self._worker: Worker | None = None
         self._used = False
         self._proven = False
@@ -73,6 +80,13 @@ class Bench:
     def __exit__(self, *_: object) -> None:
         self.stop_worker()
 
+    def warm_up(self) -> None:
+        """Start a worker that needs nothing built, and go on without waiting for it."""
+        environment = self.candidate.environment
+        if environment and environment.recipe is None and not (self._worker or self._problem):
+            with suppress(UnavailableError):
+                self._worker = Worker(environment, self.candidate.plugin, self.candidate.options)
+
     def stop_worker(self) -> None:
         if self._worker is not None:
             self._worker.close()
@@ -80,13 +94,21 @@ class Bench:
 
     def call(self, function: str, arguments: Mapping[str, Any], modules: Iterable[str] = ()) -> Any:
         """The function's value. Raises ``VerdictError`` or ``UnavailableError``."""
+        if time.monotonic() >= self._deadline:
+            raise OutOfTimeError("the time budget ran out")
         worker = self._worker or self._start()
         prepared = _prepared(arguments, self.candidate.plugin)
         self._used = True
+        timeout = min(self.timeout, self._deadline - time.monotonic())
         try:
-            value = worker.call(function, prepared, self.timeout, modules)
-        except (CrashError, HangError):
+            value = worker.call(function, prepared, timeout, modules)
+        except UnavailableError:
             self.stop_worker()
+            raise
+        except (CrashError, HangError) as error:
+            self.stop_worker()
+            if isinstance(error, HangError) and timeout < self.timeout:
+                raise OutOfTimeError("the time budget ran out") from None
             raise
         self._proven = True
         return value

@@ -39,6 +39,12 @@ class Candidate:
         return f"{self.plugin.name} {self.version}"
 
     @cached_property
+    def wheels(self) -> tuple[str, ...]:
+        recipe = self.environment.recipe if self.environment else None
+        own = [x for x in recipe.packages if x.name == self.plugin.project] if recipe else []
+        return tuple(sorted(digest for package in own for digest in package.wheels.values()))
+
+    @cached_property
     def code(self) -> str:
         """A digest of the plugin, its options and the runtime."""
         modules = {"registry.runtime", module_of(self.plugin.adapter)}

@@ -68,7 +68,9 @@ def run_cases(
     results |= matrix.run(tasks, per_worker=_CASES_PER_WORKER)
     _warn_of_unknown_cases(matrix)
     expectations = all_expectations(matrix.project)
-    return [apply_expectations(results[cell], expectations) for cell in cells]
+    judged = [apply_expectations(results[cell], expectations) for cell in cells]
+    matrix.record(judged)
+    return judged
 
 
 def _warn_of_unknown_cases(matrix: Matrix) -> None:

@@ -1,7 +1,8 @@
 """Run subjects on releases, in parallel, reusing and storing results."""
 
+import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +15,7 @@ from registry.environments.machine import machine_identity, platform_name
 from registry.packages.python.indexes import Indexes
 from registry.packages.python.project import find_project
 from registry.packages.python.selection import Selector
+from registry.results import history
 from registry.results.result import Outcome, Result
 from registry.results.store import Store
 from registry.support.digests import digest
@@ -30,6 +32,8 @@ class Subject:
     """A digest of everything about it that could change a verdict; the same on every machine."""
     command: tuple[str, ...] = field(compare=False)
     """The arguments that check just this subject, up to the target."""
+    context: str | None = ""
+    """A digest of whatever else decides its verdict here; None if results must not be stored."""
 
 
 Cell = tuple[Candidate, Subject]
@@ -43,6 +47,8 @@ class Matrix:
         self.project = find_project(Path(settings.directory))
         self.indexes = Indexes(self.project.addresses, settings.mirrors, offline=settings.offline)
         self.store = Store(settings.observer)
+        self.deadline = math.inf
+        """By ``time.monotonic``, when work must stop."""
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +63,7 @@ class Matrix:
         return find_candidates(targets, selector, settings or self.settings)
 
     def bench(self, candidate: Candidate) -> Bench:
-        return Bench(candidate, self.indexes, self.settings.timeout, self.settings.observer)
+        return Bench(candidate, self.indexes, self.settings, self.deadline)
 
     def stored(self, cells: Iterable[Cell]) -> dict[Cell, Result]:
         """The results that need not be run again."""
@@ -84,12 +90,8 @@ class Matrix:
                 batches.append(
                     {(candidate, x): tasks[candidate, x] for x in subjects[share::shares]}
                 )
-        observer, activity = self.settings.observer, "Checking"
-        observer.begin(activity, len(tasks))
-        try:
-            done = parallel_map(lambda batch: self._run_batch(batch, activity), batches, jobs)
-        finally:
-            observer.end(activity)
+        with self.settings.observer.activity("Checking", len(tasks)) as advance:
+            done = parallel_map(lambda batch: self._run_batch(batch, advance), batches, jobs)
         return {cell: self.result(*cell, x) for batch in done for cell, x in batch.items()}
 
     def result(
@@ -103,11 +105,15 @@ class Matrix:
             options=candidate.options,
             platform=platform_name(),
             python=candidate.environment.python_version if candidate.environment else "",
+            wheels=candidate.wheels,
             fingerprint=fingerprint(candidate, subject),
             stored=stored,
             rerun=rerun_command(subject.command, candidate, self.settings),
             **vars(outcome),
         )
+
+    def record(self, results: Iterable[Result]) -> None:
+        history.record(self.store, self.project.root, results)
 
     def save(self, candidate: Candidate, outcomes: Mapping[Subject, Outcome]) -> None:
         keyed = {
@@ -115,7 +121,9 @@ class Matrix:
         }
         self.store.write(candidate.plugin.name, candidate.version, keyed)
 
-    def _run_batch(self, batch: Mapping[Cell, Task], activity: str) -> dict[Cell, Outcome]:
+    def _run_batch(
+        self, batch: Mapping[Cell, Task], advance: Callable[[], None]
+    ) -> dict[Cell, Outcome]:
         candidate, _ = next(iter(batch))
         outcomes: dict[Cell, Outcome] = {}
         unsaved: dict[Subject, Outcome] = {}
@@ -124,7 +132,7 @@ class Matrix:
             try:
                 for cell, task in batch.items():
                     outcomes[cell] = unsaved[cell[1]] = bench.judge(task)
-                    self.settings.observer.advance(activity)
+                    advance()
                     if time.monotonic() > saved_at + _SAVE_SECONDS:
                         self.save(candidate, unsaved)
                         unsaved, saved_at = {}, time.monotonic()
@@ -133,10 +141,10 @@ class Matrix:
         return outcomes
 
     def _key(self, candidate: Candidate, subject: Subject) -> str | None:
-        if candidate.environment is None or candidate.environment.key is None:
+        if not (candidate.environment and candidate.environment.key) or subject.context is None:
             return None
         place = candidate.environment.key, machine_identity(), float(self.settings.timeout)
-        return digest(fingerprint(candidate, subject), place)
+        return digest(fingerprint(candidate, subject), subject.context, place)
 
 
 def fingerprint(candidate: Candidate, subject: Subject) -> str:

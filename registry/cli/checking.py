@@ -9,6 +9,7 @@ import click
 from registry.cli import options
 
 if TYPE_CHECKING:
+    from registry.checks.models.check import Report
     from registry.checks.settings import Settings
     from registry.results.result import Result
 
@@ -97,3 +98,21 @@ def print_results(
         click.echo(junit_report(results))
     else:
         click.echo(text())
+
+
+def print_report(report: "Report", output_format: str) -> None:
+    from registry.reports.models_text import check_report
+
+    if output_format == "junit":
+        from registry.reports.junit import junit_report
+
+        click.echo(junit_report(report.results, report.findings))
+        return
+    print_results(
+        report.results,
+        output_format,
+        lambda: check_report(report),
+        safe=report.safe,
+        findings=[vars(finding) for finding in report.findings],
+        pinned=report.pinned,
+    )

@@ -109,7 +109,7 @@ def _start_bars() -> "Progress":
     bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=24),
-        progress.TaskProgressColumn("{task.completed:.0f}/{task.total}"),
+        progress.TaskProgressColumn("{task.completed:.0f}/{task.total}"),  # Blank with no total.
         progress.TimeElapsedColumn(),
         console=Console(stderr=True),
         transient=True,

@@ -24,16 +24,12 @@ def ensure_built(environment: Environment, indexes: Indexes, observer: Observer)
     recipe = environment.recipe
     if recipe is None or _is_whole(recipe.folder):
         return False
-    activity = f"Building {environment}"
-    observer.begin(activity, 1)
     try:
-        with locked(recipe.folder):
+        with observer.activity(f"Building {environment}"), locked(recipe.folder):
             if not _is_whole(recipe.folder):
                 _build(environment, recipe, indexes, observer)
     except OSError as error:
         raise UnavailableError(f"cannot build {recipe.folder}: {error.strerror}") from error
-    finally:
-        observer.end(activity)
     return True
 
 

@@ -42,13 +42,17 @@ class StartError(UnavailableError):
     """The backend could not be imported, so its environment may be damaged."""
 
 
+def clean_variables(plugin: BackendPlugin) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {**inherited, **_FIXED, **plugin.environment}
+
+
 class Worker:
     """A process that holds a backend. On Linux it ends with the thread that started it."""
 
     def __init__(
         self, environment: Environment, plugin: BackendPlugin, options: Mapping[str, OptionValue]
     ) -> None:
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         origins = _origins(["registry", module_of(plugin.adapter)])
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -57,7 +61,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env={**inherited, **_FIXED, **plugin.environment},
+                env=clean_variables(plugin),
             )
         except OSError as error:
             raise StartError(f"{environment.python} cannot be run: {error.strerror}") from error
@@ -152,4 +156,6 @@ def _origins(modules: Iterable[str]) -> dict[str, str]:
 def _origin(package: str) -> str | None:
     """The file of a top-level module or package, or the folder of a namespace package."""
     spec = find_spec(package)
-    return spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    if spec is None:
+        return None
+    return spec.origin or next(iter(spec.submodule_search_locations or ()), None)

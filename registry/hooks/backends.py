@@ -37,11 +37,11 @@ class BackendPlugin:
     """Requirements that releases have and do not declare, by the releases' specifier."""
     prepare: Callable[[Path], Any] | None = None
     """Turns an ONNX file into plain data on the host; the adapter gets ``Model.prepared``."""
-    script: Callable[[Mapping[str, OptionValue], Sequence[str]], str] | None = None
-    """Given options and optimisers to switch off, returns the source of a function
-    ``run(path, inputs)`` that needs only numpy and the backend and returns outputs by name."""
+    script: Callable[[Mapping[str, OptionValue]], str] | None = None
+    """Given the options, returns the source of a function ``run(path, inputs)`` that needs only
+    numpy and the backend, and returns outputs by name."""
     workaround: Callable[[Sequence[str]], str] | None = None
-    """The line of code that switches those optimisers off."""
+    """The line of code that switches those optimisers off, or all of them if none is named."""
     oracle: bool = False
     """Installed with the host, so it needs no lock entry; other backends are compared with it."""
 
@@ -49,6 +49,15 @@ class BackendPlugin:
     def project(self) -> str:
         """The distribution's name as indexes and locks spell it."""
         return re.sub(r"[-_.]+", "-", self.distribution).lower()
+
+    def bounds_of(self, version: str) -> list[str]:
+        from packaging.specifiers import SpecifierSet
+
+        return [
+            requirement
+            for releases, requirement in self.bounds.items()
+            if SpecifierSet(releases).contains(version, prereleases=True)
+        ]
 
     def configure(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
         """Every option's value: those given, checked, and the defaults of the rest."""

@@ -1,5 +1,6 @@
 """Read an ONNX file, or say why it is not one."""
 
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -27,6 +28,16 @@ def read_proto(path: Path) -> onnx.ModelProto:
     if not proto.opset_import and proto.ir_version >= 3:
         raise InputError("a truncated ONNX model: it names no opset", file=path)
     return proto
+
+
+def describe_opaque(path: Path) -> Model:
+    """A model in a format that only its backend opens. Just the container is checked here."""
+    with open_regular(path) as file:
+        head = file.read(len(_LFS_POINTER))
+        _refuse_lfs_pointer(head, path)
+        if not head or (head.startswith(b"PK") and not zipfile.is_zipfile(file)):
+            raise InputError("the file is truncated", file=path)
+    return Model(path.absolute())
 
 
 def describe_model(proto: onnx.ModelProto, path: Path) -> Model:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from registry.reports.results_text import evidence
 from registry.results.result import Result
+from registry.support.findings import Finding
 
 _NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _ELEMENTS = {
@@ -17,10 +18,11 @@ _ELEMENTS = {
 }
 
 
-def junit_report(results: Sequence[Result]) -> str:
+def junit_report(results: Sequence[Result], findings: Sequence[Finding] = ()) -> str:
+    results = [*results, *(_as_failure(each) for each in findings if each.severity == "error")]
     releases = defaultdict(list)
     for result in results:
-        releases[f"{result.backend} {result.version}"].append(result)
+        releases[f"{result.backend} {result.version}".strip()].append(result)
     root = ElementTree.Element("testsuites", _counts(results), name="registry")
     for name, members in releases.items():
         suite = ElementTree.SubElement(root, "testsuite", _counts(members), name=name)
@@ -29,6 +31,17 @@ def junit_report(results: Sequence[Result]) -> str:
     text = _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
     # ASCII survives whatever encoding stdout has.
     return '<?xml version="1.0"?>\n' + text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _as_failure(finding: Finding) -> Result:
+    return Result(
+        backend="findings",
+        version="",
+        subject=finding.file,
+        kind="model",
+        verdict=finding.rule,
+        message=finding.message,
+    )
 
 
 def _counts(results: Sequence[Result]) -> dict[str, str]:
@@ -50,5 +63,6 @@ def _case(release: str, result: Result) -> ElementTree.Element:
             kind = "expected failure" if result.expected else "unexpected pass"
             message = f"{kind}: {result.reason}"
         problem = ElementTree.SubElement(case, tag, type=result.verdict, message=message)
-        problem.text = "\n".join([result.message, *evidence(result), f"rerun: {result.rerun}"])
+        rerun = [f"rerun: {result.rerun}"] if result.rerun else []
+        problem.text = "\n".join([result.message, *evidence(result), *rerun])
     return case

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from registry.checks.overview import BackendOverview, ReleaseOverview
 from registry.environments.cache import CachedEnvironment
 from registry.hooks.suites import Suite
-from registry.reports.text import paragraph, table
+from registry.reports.text import paragraph, size_text, table
 
 _SOURCES = {
     "project": "from the project's lock",
@@ -48,10 +48,3 @@ def cache_table(entries: Sequence[CachedEnvironment]) -> str:
         [x.backend, x.version, x.python, size_text(x.size), f"{x.idle_days:.0f}"] for x in entries
     ]
     return table([["backend", "version", "python", "size", "idle days"], *rows])
-
-
-def size_text(size: int) -> str:
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

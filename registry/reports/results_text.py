@@ -10,7 +10,7 @@ _MOST_FAILURES = 40
 
 
 def suites_report(results: Sequence[Result]) -> str:
-    parts = [*problems(results), _suites_table(results), summary(results)]
+    parts = [*problems(results), suites_table(results), summary(results)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -83,7 +83,7 @@ def evidence(result: Result) -> Iterator[str]:
     yield from map(str, result.detail.get("notes", ()))
 
 
-def _suites_table(results: Sequence[Result]) -> str:
+def suites_table(results: Sequence[Result]) -> str:
     cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         cells[f"{result.backend} {result.version}"][result.subject.partition("/")[0]].append(result)

@@ -1,7 +1,8 @@
 """One verdict, and what a set of them means for the exit code."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal
 
 VERDICTS = (
@@ -43,6 +44,8 @@ class Result:
     options: Mapping[str, Any] = field(default_factory=dict)
     platform: str = ""
     python: str = ""
+    wheels: tuple[str, ...] = ()
+    """The hashes of the backend's wheels that fit; empty if it was not installed from a lock."""
     fingerprint: str = ""
     """A digest of what was checked, and by what code; the same on every machine."""
     checked: str = ""
@@ -69,6 +72,15 @@ def exit_code(results: Collection[Result]) -> int:
     if "failed" in statuses:
         return 1
     return 3 if "unavailable" in statuses or not results or unchecked_releases(results) else 0
+
+
+def spans(results: Iterable[Result]) -> list[tuple[str, str]]:
+    """Neighbouring releases with one verdict, as ``("1.20.0 to 1.20.1", "mismatch")``."""
+    runs = [(list(run), verdict) for verdict, run in groupby(results, lambda x: x.verdict)]
+    return [
+        (" to ".join(dict.fromkeys([run[0].version, run[-1].version])), verdict)
+        for run, verdict in runs
+    ]
 
 
 def unchecked_releases(results: Collection[Result]) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from registry.errors import InputError
 from registry.results.result import Outcome
@@ -23,6 +23,14 @@ CREATE TABLE IF NOT EXISTS outcomes (
     version TEXT NOT NULL,
     document BLOB NOT NULL,
     checksum INTEGER NOT NULL
+);
+CREATE TABLE IF NOT EXISTS history (
+    project TEXT NOT NULL,
+    key TEXT NOT NULL,
+    recorded REAL NOT NULL,
+    document BLOB NOT NULL,
+    checksum INTEGER NOT NULL,
+    PRIMARY KEY (project, key)
 )
 """
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -54,9 +62,9 @@ class Store:
         rows = self.transaction(lambda database: database.execute(query, [wanted]).fetchall())
         # SQLite does not notice a changed byte inside a row.
         return {
-            key: _outcome(document)
-            for key, document, checksum in rows or ()
-            if checksum == _checksum(key, document or b"")
+            key: Outcome(**fields_of(document))
+            for key, document, seal in rows or ()
+            if seal == checksum(key, document or b"")
         }
 
     def write(self, backend: str, version: str, outcomes: Mapping[str, Outcome]) -> None:
@@ -64,7 +72,7 @@ class Store:
         for key, outcome in outcomes.items():
             if outcome.verdict != "unavailable":
                 document = json.dumps(vars(outcome)).encode()
-                rows.append((key, backend, version, document, _checksum(key, document)))
+                rows.append((key, backend, version, document, checksum(key, document)))
         statement = "INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?)"
         if rows:
             self.transaction(lambda database: database.executemany(statement, rows))
@@ -124,10 +132,11 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _checksum(key: str, document: bytes) -> int:
+def checksum(key: str, document: bytes) -> int:
     return zlib.crc32(document, zlib.crc32(str(key).encode()))
 
 
-def _outcome(document: bytes) -> Outcome:
-    fields = json.loads(document)
-    return Outcome(**{**fields, "operators": tuple(fields["operators"])})
+def fields_of(document: bytes) -> dict[str, Any]:
+    return {
+        name: tuple(x) if isinstance(x, list) else x for name, x in json.loads(document).items()
+    }

@@ -47,6 +47,13 @@ def compare(
     raise MismatchError(f"{first.message} (also: {listed})", detail={**first.detail, "also": names})
 
 
+def differs(
+    actual: NDArray[Any], expected: NDArray[Any], rtol: float | None, atol: float | None
+) -> NDArray[Any]:
+    """Where two arrays of one shape and dtype disagree."""
+    return _gaps(actual, expected, rtol, atol)[0]
+
+
 def tolerances(dtype: np.dtype[Any], rtol: float | None, atol: float | None) -> tuple[float, float]:
     """``rtol`` and ``atol``, with the dtype's default in place of None."""
     default = _DEFAULT_TOLERANCES[min(np.finfo(dtype).bits // 8, 8)]
@@ -63,10 +70,7 @@ def _compare_output(
     if np.array_equal(actual, expected):
         return 0.0
     got, wanted = actual.reshape(-1), expected.reshape(-1)
-    if expected.dtype.kind in "fc":
-        wrong, gaps = _float_gaps(got, wanted, *tolerances(expected.dtype, rtol, atol))
-    else:
-        wrong, gaps = _exact_gaps(got, wanted)
+    wrong, gaps = _gaps(got, wanted, rtol, atol)
     error = float(gaps.max(initial=0, where=np.isfinite(gaps)))
     if not wrong.any():
         return error
@@ -83,6 +87,14 @@ def _compare_output(
         share=count / wrong.size,
         error=error,
     )
+
+
+def _gaps(
+    actual: NDArray[Any], expected: NDArray[Any], rtol: float | None, atol: float | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    if expected.dtype.kind in "fc":
+        return _float_gaps(actual, expected, *tolerances(expected.dtype, rtol, atol))
+    return _exact_gaps(actual, expected)
 
 
 def _float_gaps(

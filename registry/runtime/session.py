@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from registry.errors import LoadError, RunError, VerdictError, describe
+import numpy as np
+
+from registry.errors import LoadError, RunError, UnavailableError, VerdictError, describe
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
 
@@ -20,27 +22,37 @@ class Session:
     def __init__(self, backend: Backend, model: Model) -> None:
         self.backend = backend
         self.model = model
-        with _blamed_as(LoadError):
+        with blamed_as(LoadError):
             self._loaded = backend.load(model)
 
     def run_native(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """Run on tensors of the backend's own type."""
-        with _blamed_as(RunError):
+        with blamed_as(RunError):
             return self.backend.run(self._loaded, inputs)
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """Run on arrays."""
-        with _blamed_as(RunError):
+        """Run on arrays. The items of a sequence or map come out as ``name[key]``."""
+        with blamed_as(RunError):
             tensors = {name: self.backend.from_numpy(array) for name, array in inputs.items()}
-            outputs = self.run_native(tensors)
-            return {name: self.backend.to_numpy(tensor) for name, tensor in outputs.items()}
+            outputs = self.run_native(tensors).items()
+            return dict(pair for name, value in outputs for pair in self._arrays(name, value))
+
+    def _arrays(self, name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+        if isinstance(value, (list, dict)):
+            yield f"len({name})", np.array(len(value), np.int64)
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from self._arrays(f"{name}[{key}]", item)
+        elif type(value) is float:
+            yield name, np.array(value, np.float32)  # ONNX's maps hold float32.
+        else:
+            yield name, self.backend.to_numpy(value)
 
 
 @contextmanager
-def _blamed_as(verdict: type[VerdictError]) -> Iterator[None]:
+def blamed_as(verdict: type[VerdictError]) -> Iterator[None]:
     try:
         yield
-    except VerdictError:
+    except (VerdictError, UnavailableError):
         raise
     except Exception as error:
         raise verdict(describe(error)) from error

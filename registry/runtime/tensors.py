@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from registry.errors import RunError, TensorTypeError, VerdictError, describe
+from registry.errors import RunError, TensorTypeError
 from registry.runtime.backend import Backend
+from registry.runtime.session import blamed_as
 from registry.runtime.shape import Shape
 
 if TYPE_CHECKING:
@@ -84,9 +85,5 @@ class Tensor:
 
 def convert(conversion: Callable[[Any], Any], value: Any) -> Any:
     """Call ``from_numpy`` or ``to_numpy``, whose failure is the backend's."""
-    try:
+    with blamed_as(RunError):
         return conversion(value)
-    except VerdictError:
-        raise
-    except Exception as error:
-        raise RunError(describe(error)) from error

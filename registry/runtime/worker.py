@@ -43,12 +43,9 @@ def _answer(backend: object, message: bytes, origins: dict[str, str]) -> bytes:
         request = wire.loads(message)
         origins.update(request["origins"])
         return wire.dumps({"value": resolve(request["function"])(backend, **request["arguments"])})
+    except UnavailableError as error:
+        return wire.dumps({"unavailable": str(error)})
     except Exception as error:
-        cause = error.__cause__ if isinstance(error, VerdictError) else None
-        for problem in (error, cause):
-            # Neither a missing device nor a full memory says anything about the model.
-            if isinstance(problem, (UnavailableError, MemoryError)):
-                return wire.dumps({"unavailable": str(problem) or "out of memory"})
         failure = error if isinstance(error, VerdictError) else RunError(describe(error))
         reply = {"verdict": failure.verdict, "message": failure.message, "detail": failure.detail}
         return wire.dumps(reply)

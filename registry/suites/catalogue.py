@@ -17,6 +17,7 @@ from registry.runtime.references import module_of
 from registry.support.digests import code_digest, digest
 from registry.support.files import write_atomically
 from registry.support.home import cache_folder
+from registry.support.sealed import read_sealed, write_sealed
 
 _NAME = re.compile(r"[\w.+=/-]+")
 
@@ -39,9 +40,8 @@ class BuiltCase:
 def built_cases(suite: Suite) -> list[BuiltCase]:
     folder = cache_folder("suites")
     index = folder / f"{suite.name}-{_source_digest(suite)[:24]}" if suite.cached else None
-    with suppress(OSError, EOFError, ValueError, KeyError, TypeError):
-        if index:
-            return _load(index)
+    if index and (kept := _load(index)):
+        return kept
     try:
         cases = list(suite.cases())
         entries = [_build(suite, case, folder / "models") for case in cases]
@@ -52,8 +52,7 @@ def built_cases(suite: Suite) -> list[BuiltCase]:
     if len({case.name for case in cases}) < len(cases):
         raise InputError(f"suite {suite.name} has two cases of one name")
     if index:
-        body = wire.dumps(entries)
-        write_atomically(index, hashlib.sha256(body).digest() + body, durable=False)
+        write_sealed(index, entries)
     return [BuiltCase(**entry) for entry in entries]
 
 
@@ -64,15 +63,13 @@ def _source_digest(suite: Suite) -> str:
 
 
 def _load(index: Path) -> list[BuiltCase]:
-    """Raises if anything is missing or damaged, so that the cache is never blamed on a backend."""
-    data = index.read_bytes()
-    if hashlib.sha256(data[32:]).digest() != data[:32]:
-        raise ValueError(index)
-    cases = [BuiltCase(**entry) for entry in wire.loads(data[32:])]
-    for path in {model.path for case in cases for model in case.models.values()}:
-        if _file_name(path.read_bytes()) != path.name:
-            raise ValueError(path)
-    return cases
+    """Nothing, if a file is missing or damaged: the cache must never be blamed on a backend."""
+    cases = [BuiltCase(**entry) for entry in read_sealed(index) or ()]
+    paths = {model.path for case in cases for model in case.models.values()}
+    with suppress(OSError):
+        if all(_file_name(path.read_bytes()) == path.name for path in paths):
+            return cases
+    return []
 
 
 def _build(suite: Suite, case: Case, folder: Path) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""Registers the bundled suites. Each is the ``cases`` function of the module of its name."""
+"""Registers the bundled suites. Their modules import onnx, so they load late."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
 
 from registry.hooks import Case, Suite, hookimpl
+from registry.runtime.references import resolve
 
 _SUMMARIES = {
     "tensors": "Typed tensors and their shapes",
@@ -12,9 +12,11 @@ _SUMMARIES = {
     "appliers": "What turns a policy's outputs into actions and memories",
     "policies": "Whole episodes through small policies",
     "sampling": "The distributions of random operators",
+    "bernoulli": "The distribution of Bernoulli",
     "operators": "Operators and the chains that optimisers rewrite, at their edges",
 }
-_OPT_IN = {"operators"}
+_BUILDERS = {"bernoulli": "sampling:bernoulli_cases"}
+_OPT_IN = {"bernoulli", "operators"}
 
 
 @hookimpl
@@ -29,6 +31,6 @@ def registry_suites() -> list[Suite]:
 
 def _cases(name: str) -> Callable[[], Iterable[Case]]:
     def build() -> Iterable[Case]:
-        return list(import_module(f"registry.suites.{name}").cases())
+        return list(resolve(f"registry.suites.{_BUILDERS.get(name, f'{name}:cases')}")())
 
     return build

@@ -1,5 +1,8 @@
 """How the library tells its caller what is happening, without printing."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 
 class Observer:
     """Hears of progress and caveats. Override what you need; calls may come from any thread."""
@@ -18,6 +21,15 @@ class Observer:
 
     def end(self, activity: str) -> None:
         """An activity is over."""
+
+    @contextmanager
+    def activity(self, name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+        """Begins and ends an activity around a block, which gets a function to advance it."""
+        self.begin(name, total)
+        try:
+            yield lambda: self.advance(name)
+        finally:
+            self.end(name)
 
 
 SILENT = Observer()

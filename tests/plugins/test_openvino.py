@@ -93,7 +93,7 @@ def test_the_script_needs_only_numpy_and_openvino(target, unused, renaming):
         (candidate,) = matrix.candidates([target])
         with matrix.bench(candidate) as bench:
             bench.call(RUN, {"model": load_model(path, "openvino"), "inputs": inputs})
-    source = f"""{plugin.script(plugin.configure({}), ())}
+    source = f"""{plugin.script(plugin.configure({}))}
 import json, numpy
 x = numpy.array({X.tolist()}, "float32")
 outputs = run({str(path)!r}, dict(b=2 * x, a=x, {unused}))

@@ -32,9 +32,8 @@ def registry_backends() -> list[BackendPlugin]:
     return [plugin]
 
 
-def _script(options: Mapping[str, object], disabled: Sequence[str]) -> str:
+def _script(options: Mapping[str, object]) -> str:
     level = _LEVELS[str(options["optimization"])]
-    switches = f", disabled_optimizers={list(disabled)!r}" if disabled else ""
     return f"""\
 def run(path, inputs):
     import onnxruntime
@@ -43,11 +42,15 @@ def run(path, inputs):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}
     options.intra_op_num_threads = {options["threads"]}
     providers = [{options["provider"]!r}]
-    session = onnxruntime.InferenceSession(path, options, providers{switches})
+    session = onnxruntime.InferenceSession(path, options, providers)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs)))
 """
 
 
 def _workaround(disabled: Sequence[str]) -> str:
+    if not disabled:
+        return (
+            "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL"
+        )
     return f"onnxruntime.InferenceSession(path, disabled_optimizers={list(disabled)!r})"

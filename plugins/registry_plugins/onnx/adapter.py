@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ import onnxruntime
 from registry.errors import UnavailableError, UnsupportedError
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
+from registry_plugins.onnx.optimizers import discover
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,7 +31,7 @@ _UNSUPPORTED = re.compile(
     r"|No Op registered for[^\n]*"
     r"|\S+ is not a registered function/op"
 )
-_ERRORS_ONLY = 3
+_VERBOSE, _ERRORS_ONLY = 0, 3
 
 
 @dataclass
@@ -71,16 +72,19 @@ class OnnxRuntime(Backend):
     def to_numpy(self, tensor: Any) -> NDArray[Any]:
         return np.asarray(tensor.numpy() if isinstance(tensor, onnxruntime.OrtValue) else tensor)
 
+    def optimizers(self, model: Model) -> Sequence[str]:
+        return discover(lambda: self._session(model, _VERBOSE))
+
     def without_optimizers(self, names: Collection[str] | None = None) -> Backend:
         if names is None:
             return replace(self, optimization="none")
         return replace(self, disabled=tuple(names))
 
-    def _session(self, model: Model) -> Any:
+    def _session(self, model: Model, log_level: int = _ERRORS_ONLY) -> Any:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = _LEVELS[self.optimization]
         options.intra_op_num_threads = self.threads
-        options.log_severity_level = _ERRORS_ONLY
+        options.log_severity_level = log_level
         session = onnxruntime.InferenceSession(
             str(model.path), options, [self.provider], disabled_optimizers=set(self.disabled)
         )

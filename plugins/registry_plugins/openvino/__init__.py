@@ -1,6 +1,6 @@
 """OpenVINO: the host half."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from registry.hooks import BackendPlugin, Option, hookimpl
@@ -53,7 +53,7 @@ def _origins(path: Path) -> dict[str, str]:
     return origins
 
 
-def _script(options: Mapping[str, str | int], disabled: Sequence[str]) -> str:
+def _script(options: Mapping[str, str | int]) -> str:
     device = str(options["device"]).upper()
     properties = settings(device, str(options["precision"]), int(options["threads"]))
     return f"""\

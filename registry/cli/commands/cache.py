@@ -22,8 +22,8 @@ def command(action: str, targets: tuple[str, ...], older_than: float, output_for
     from registry.cli.output import print_json
     from registry.environments.cache import cached_environments, prune_cache
     from registry.environments.environment import environments_folder
-    from registry.reports.overview import cache_table, size_text
-    from registry.reports.text import printable
+    from registry.reports.overview import cache_table
+    from registry.reports.text import printable, size_text
 
     find = prune_cache if action == "prune" else cached_environments
     entries = find(targets, older_than=older_than)

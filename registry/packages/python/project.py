@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from registry import manifests
 from registry.hooks.loading import installed
-from registry.packages.python.lock import Lock, Request, lock_path, read_lock
+from registry.packages.python.lock import DEFAULT_INDEX, Lock, Request, lock_path, read_lock
 from registry.packages.python.plugin import MANIFESTS
 from registry.packages.python.versions import parse_versions, pick_versions
 
@@ -38,6 +38,13 @@ class Project:
     @property
     def addresses(self) -> dict[str, str]:
         return self.manifest.indexes if self.manifest else {}
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.manifest.backends) if self.manifest else []
+
+    def index_of(self, backend: str) -> str:
+        return self.requests[backend].index if backend in self.requests else DEFAULT_INDEX
 
     def options(self, backend: str) -> dict[str, object]:
         entry = self.manifest.backends.get(backend) if self.manifest else None

@@ -20,8 +20,6 @@ from registry.support.observer import Observer
 from registry.support.processes import parallel_map
 from registry.support.toml import line_of
 
-SOLVERS = 4
-
 
 def resolve_manifest(request: ResolveRequest) -> Resolution:
     manifest = read_manifest(request.manifest)
@@ -56,14 +54,13 @@ def lock_backend(
         return old.releases_of(name)
     from registry.packages.http import Client
     from registry.packages.python.listing import matching_offers
-    from registry.packages.python.solving import solve
+    from registry.packages.python.solving import SOLVERS, solve
 
     before = old.requests.get(name)
     if before and replace(before, versions=wanted.versions, pick=wanted.pick) != wanted:
         before = None
     locked = {Version(each.version): each for each in old.releases_of(name)} if before else {}
     versions = parse_versions(wanted.versions)
-    activity = f"Resolving {name}"
     with Client(offline=indexes.offline) as client:
         offers = matching_offers(
             client, indexes[wanted.index], wanted.distribution, versions, observer
@@ -79,14 +76,11 @@ def lock_backend(
             solved = locked.get(version) or solve(
                 installed().backend(name), offers[version], wanted.index, indexes, client, observer
             )
-            observer.advance(activity)
+            advance()
             return solved
 
-        observer.begin(activity, len(chosen))
-        try:
+        with observer.activity(f"Resolving {name}", len(chosen)) as advance:
             return parallel_map(release, chosen, SOLVERS)
-        finally:
-            observer.end(activity)
 
 
 def _published_since(

@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from registry.packages.http import Client
     from registry.packages.python.listing import Offer
 
-_SOLVERS = 4
-
 
 @dataclass(frozen=True)
 class Selected:
@@ -92,9 +90,9 @@ class Selector:
     def _listed(self, plugin: BackendPlugin, versions: Versions, pick: Pick) -> list[Selected]:
         from registry.packages.http import Client
         from registry.packages.python.listing import matching_offers
+        from registry.packages.python.solving import SOLVERS
 
-        index, known = self.indexes[self._alias(plugin)], self._known(plugin)
-        activity = f"Resolving {plugin.name}"
+        index, known = self.indexes[self.project.index_of(plugin.name)], self._known(plugin)
         with Client(offline=self.indexes.offline) as client:
             offers = matching_offers(client, index, plugin.project, versions, self.observer)
 
@@ -105,20 +103,17 @@ class Selector:
                     if release
                     else self._solved(plugin, offers[version], client)
                 )
-                self.observer.advance(activity)
+                advance()
                 return selected
 
             chosen = pick_versions(offers, pick)
-            self.observer.begin(activity, len(chosen))
-            try:
-                return parallel_map(select, chosen, _SOLVERS)
-            finally:
-                self.observer.end(activity)
+            with self.observer.activity(f"Resolving {plugin.name}", len(chosen)) as advance:
+                return parallel_map(select, chosen, SOLVERS)
 
     def _solved(self, plugin: BackendPlugin, offer: "Offer", client: "Client") -> Selected:
         from registry.packages.python.solving import solve
 
-        version, alias = str(offer.version), self._alias(plugin)
+        version, alias = str(offer.version), self.project.index_of(plugin.name)
         if not offer.runs_in_worker:
             pythons = describe_pythons(offer.pythons) if offer.pythons else "2"
             problem = f"it needs Python {pythons}, and workers need 3.{OLDEST_PYTHON} or later"
@@ -135,10 +130,6 @@ class Selector:
                 write_atomically(self._cache_path(plugin, version), content, durable=False)
         return Selected(version, release)
 
-    def _alias(self, plugin: BackendPlugin) -> str:
-        request = self.project.requests.get(plugin.name)
-        return request.index if request else DEFAULT_INDEX
-
     def _known(self, plugin: BackendPlugin) -> list[Release]:
         """Releases already solved for the index that the backend is bound to."""
         locks = [self.project.lock]
@@ -148,7 +139,7 @@ class Selector:
             release
             for lock in locks
             for release in lock.releases_of(plugin.name)
-            if lock.requests[plugin.name].index == self._alias(plugin)
+            if lock.requests[plugin.name].index == self.project.index_of(plugin.name)
             and lock.requests[plugin.name].distribution == plugin.project
         ]
 
@@ -160,7 +151,7 @@ class Selector:
             return None
 
     def _cache_path(self, plugin: BackendPlugin, version: str) -> Path:
-        aliases = [self._alias(plugin), DEFAULT_INDEX]
+        aliases = [self.project.index_of(plugin.name), DEFAULT_INDEX]
         sources = [(alias, self.indexes[alias].url) for alias in aliases]
         key = digest(plugin.name, plugin.project, version, sources, dict(plugin.bounds))
         return cache_folder("solutions") / f"{key}.lock"

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from registry.errors import ConflictError, UnavailableError
@@ -23,17 +22,12 @@ from registry.packages.python.simple import hash_of
 from registry.packages.python.wheels import OLDEST_PYTHON, pythons_of, wheel_suffix
 from registry.support.observer import Observer
 
+SOLVERS = 4
+"""How many releases to solve at once."""
+
 _NO_SOLUTION = "No solution found"
 _NOT_ASKED = re.compile(r"network (was|is) disabled|could not be queried", re.IGNORECASE)
 _ANNOTATION = re.compile(r"^([\w.-]+)==\S+.*\n\s+# from (\S+)", re.MULTILINE)
-
-
-def undeclared_bounds(plugin: BackendPlugin, version: str) -> list[str]:
-    return [
-        requirement
-        for releases, requirement in plugin.bounds.items()
-        if SpecifierSet(releases).contains(version, prereleases=True)
-    ]
 
 
 def solve(
@@ -48,7 +42,7 @@ def solve(
     version = str(offer.version)
     pythons = {minor for minor in offer.pythons if minor >= OLDEST_PYTHON}
     # Workers need numpy even where the backend does not. === keeps 2.0+cpu from matching 2.0.
-    wanted = [f"{plugin.project}==={version}", "numpy", *undeclared_bounds(plugin, version)]
+    wanted = [f"{plugin.project}==={version}", "numpy", *plugin.bounds_of(version)]
     variables = indexes[DEFAULT_INDEX].uv_variables("UV_DEFAULT_INDEX")
     if alias != DEFAULT_INDEX:
         variables |= indexes[alias].uv_variables("UV_INDEX")

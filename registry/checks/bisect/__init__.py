@@ -1,0 +1,1 @@
+"""Find the release, the optimisers and the nodes behind a failure."""

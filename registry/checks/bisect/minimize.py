@@ -1,0 +1,39 @@
+"""Shrink a list while something about it stays true."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+def smallest_subset(items: Sequence[_T], holds: Callable[[list[_T]], bool]) -> list[_T]:
+    """A subset that holds and has nothing to spare, given that the whole list holds.
+
+    Earlier items are preferred. It takes about log2(n) tries for each item in the answer.
+    """
+    needed: list[_T] = []
+    rest = list(items)
+    while rest and not (needed and holds(needed)):
+        low, high = 1, len(rest)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if holds([*rest[:middle], *needed]) else (middle + 1, high)
+        needed, rest = [rest[high - 1], *needed], rest[: high - 1]
+    return needed
+
+
+def removals(count: Callable[[], int]) -> Iterator[slice]:
+    """Stretches to try removing from a shrinking list: halves, then quarters, down to each item.
+
+    Each pass goes from the end, so what is removed never moves what is yet to be tried.
+    """
+    size = count()
+    while count() > 1:
+        size, before = (min(size, count()) + 1) // 2, count()
+        end = before
+        while end > 0 and count() > 1:
+            end = min(end, count())
+            yield slice(max(0, end - size), end)
+            end -= size
+        if size == 1 and count() == before:
+            return

@@ -1,0 +1,157 @@
+"""Write the folder that goes with a bug report, and try its script."""
+
+import shutil
+import subprocess
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import onnx
+
+from registry.checks.bisect.failure import Failure
+from registry.checks.bisect.nodes import Example
+from registry.checks.bisect.outcome import Bisection
+from registry.checks.candidates import Candidate
+from registry.checks.commands import shell_line
+from registry.environments.worker import clean_variables
+from registry.errors import InputError
+from registry.models.reading import all_tensors, read_proto
+from registry.results.result import spans
+from registry.runtime.compare import tolerances
+from registry.support import processes
+from registry.support.files import replacing, write_atomically
+
+SCRIPT = "reproduce.py"
+REPORT = "REPORT.md"
+_MOST_NODES_SHOWN = 60
+_LARGEST_INLINED = 2**30
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+)
+
+
+def check_folder(folder: Path) -> None:
+    """Only an earlier reproducer may be written over."""
+    if (
+        folder.exists()
+        and not (folder / REPORT).is_file()
+        and (folder.is_file() or any(folder.iterdir()))
+    ):
+        raise InputError(
+            "exists, and is not a reproducer", file=folder, hint="Choose another --output."
+        )
+
+
+def write_reproducer(
+    folder: Path, failure: Failure, example: Example, found: Bisection, timeout: float
+) -> None:
+    candidate, result = failure.bad.candidate, failure.result
+    model = _write_example(folder, failure, example)
+    has_script = (folder / SCRIPT).exists()
+    if has_script:
+        tried = [candidate, *([failure.good.candidate] if failure.good else [])]
+        outcomes = [
+            f"{'passes' if _script_passes(folder, each, timeout) else 'fails'} on {each.version}"
+            for each in tried
+        ]
+        found.notes.append(f"{SCRIPT} {' and '.join(outcomes)}")
+        pin = f"{candidate.plugin.distribution}=={result.version}"
+        commands = [
+            ["pip", "install", pin, *(candidate.plugin.bounds_of(result.version) or ["numpy"])],
+            ["python", SCRIPT],
+        ]
+    else:
+        arrays = ["--inputs", "inputs.npz", "--expected", "expected.npz"]
+        target = f"{result.backend}=={result.version}"
+        commands = [["registry", "check-model", model, *arrays, "--backend", target]]
+    nodes = example.piece.nodes if example.piece else ()
+    lines = [f"{', '.join(x.output)} = {x.op_type}({', '.join(x.input)})" for x in nodes]
+    operators = [node.op_type for node in nodes if node.op_type.isidentifier()]
+    report = _TEMPLATES.get_template("report.md.jinja").render(
+        distribution=candidate.plugin.distribution,
+        version=result.version,
+        verdict=result.verdict,
+        operators=" + ".join(operators) if len(operators) < 6 else "",
+        message=example.message,
+        oracle=example.oracle,
+        spans=[f"{span}: {verdict}" for span, verdict in spans(found.results)],
+        notes=found.notes,
+        workaround=found.workaround,
+        nodes="\n".join(lines[:_MOST_NODES_SHOWN] + ["..."] * bool(lines[_MOST_NODES_SHOWN:])),
+        model=model,
+        has_script=has_script,
+        commands="\n".join(map(shell_line, commands)),
+        platform=result.platform,
+        python=result.python,
+        options=", ".join(f"{name}={value}" for name, value in result.options.items()),
+    )
+    write_atomically(folder / REPORT, report)
+    found.reproducer = folder
+
+
+def _write_example(folder: Path, failure: Failure, example: Example) -> str:
+    """Write the model, its arrays and the script. Returns the model's file name."""
+    name = "model" + failure.check.format
+    _write_model(example, folder / name)
+    sample = example.sample
+    _write_arrays(folder / "inputs.npz", sample.inputs)
+    _write_arrays(folder / "expected.npz", sample.expected)
+    candidate = failure.bad.candidate
+    run = candidate.plugin.script and candidate.plugin.script(candidate.options)
+    if not run:
+        (folder / SCRIPT).unlink(missing_ok=True)
+        return name
+    limits = {
+        output: tolerances(value.dtype, failure.check.rtol, failure.check.atol)
+        for output, value in sample.expected.items()
+        if value.dtype.kind in "fc"
+    }
+    script = _TEMPLATES.get_template("reproduce.py.jinja").render(
+        model=repr(name),
+        distribution=candidate.plugin.distribution,
+        environment=repr(dict(candidate.plugin.environment)),
+        tolerances=repr(limits),
+        run=run,
+    )
+    write_atomically(folder / SCRIPT, script)
+    return name
+
+
+def _script_passes(folder: Path, candidate: Candidate, timeout: float) -> bool:
+    assert candidate.environment is not None
+    command = [str(candidate.environment.python), str((folder / SCRIPT).absolute())]
+    with suppress(subprocess.TimeoutExpired):
+        done = processes.run(command, env=clean_variables(candidate.plugin), timeout=timeout)
+        return done.returncode == 0
+    return False
+
+
+def _write_model(example: Example, path: Path) -> None:
+    model = example.model
+    copies = {path.parent / x.relative_to(model.path.parent): x for x in model.side_files}
+    if copies and example.piece:
+        proto = read_proto(model.path)
+        # Eight bytes a value is the most that weights take.
+        if 8 * sum(int(np.prod(x.dims)) for x in all_tensors(proto)) < _LARGEST_INLINED:
+            onnx.load_external_data_for_model(proto, str(model.path.parent))
+            write_atomically(path, proto.SerializeToString())
+            return
+    for target, source in {**copies, path: model.path}.items():
+        with source.open("rb") as original, replacing(target) as copy:
+            shutil.copyfileobj(original, copy)
+
+
+def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    # numpy.savez would take an array called "file" for its own argument.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                plain = array.astype(str) if array.dtype == object else array
+                np.lib.format.write_array(member, plain, allow_pickle=False)

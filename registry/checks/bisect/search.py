@@ -1,0 +1,136 @@
+"""``bisect``: the releases, then the optimisers, then the nodes."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from registry.checks.bench import OutOfTimeError
+from registry.checks.bisect.failure import Failure
+from registry.checks.bisect.nodes import (
+    Example,
+    find_witness,
+    is_header_at_fault,
+    smaller_examples,
+    whole_example,
+)
+from registry.checks.bisect.optimizers import Blame, blame_optimizers
+from registry.checks.bisect.outcome import Bisection, Boundary
+from registry.checks.bisect.reproducer import check_folder, write_reproducer
+from registry.checks.matrix import Matrix
+from registry.checks.models.oracles import Oracle, Oracles
+from registry.checks.models.request import ONNX, File, ModelCheck, requested_checks
+from registry.checks.models.sweep import Sweep, sweep_models
+from registry.checks.settings import Settings
+from registry.errors import InputError, UnavailableError
+from registry.results.result import Result
+
+
+def bisect(
+    model: File | ModelCheck,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    budget: float = 600,
+    settings: Settings | None = None,
+) -> Bisection:
+    """Find what changes a model's verdict, in at most about ``budget`` seconds."""
+    with (
+        Matrix(settings or Settings()) as matrix,
+        tempfile.TemporaryDirectory(prefix="registry-") as scratch,
+    ):
+        matrix.deadline = time.monotonic() + budget
+        check = requested_checks([model], None, matrix.project)[0]
+        folder = Path(output or f"reproducer-{Path(check.path).stem}")
+        check_folder(folder)
+        if (
+            len(
+                {x.plugin.name for x in matrix.candidates(check.backends or matrix.project.targets)}
+            )
+            > 1
+        ):
+            raise InputError("bisect follows one backend at a time", hint="Name it with --backend.")
+        (sweep,) = sweep_models(matrix, [check], Path(scratch), always_prepare=True)
+        judged = [result for result in sweep.results if result.verdict != "unavailable"]
+        changes = [
+            Boundary(*pair) for pair in pairwise(judged) if pair[0].verdict != pair[1].verdict
+        ]
+        found = Bisection(sweep.results, changes, sweep.plan.findings)
+        if chosen := _choose(judged):
+            _explain(matrix, sweep, *chosen, found, Path(tempfile.mkdtemp(dir=scratch)), folder)
+        if time.monotonic() >= matrix.deadline and len(judged) < len(sweep.results):
+            found.complete = False
+        if not found.complete:
+            found.notes.append(f"the budget of {budget:g} s ran out; --budget gives more")
+        return found
+
+
+def _choose(results: Sequence[Result]) -> tuple[Result, Result | None] | None:
+    """The failure to explain, and the pass beside it: the first regression if there is one."""
+    pairs = [(bad, good) for good, bad in pairwise(results)] + list(pairwise(results))
+    options: list[tuple[Result, Result | None]] = [x for x in pairs if x[1].verdict == "pass"]
+    options += [(result, None) for result in reversed(results)]
+    failing = [x for x in options if x[0].verdict != "pass" and "case" not in x[0].detail]
+    return min(failing, key=lambda option: option[0].verdict == "unsupported", default=None)
+
+
+def _explain(
+    matrix: Matrix,
+    sweep: Sweep,
+    bad: Result,
+    good: Result | None,
+    found: Bisection,
+    scratch: Path,
+    folder: Path,
+) -> None:
+    assert sweep.trial is not None
+    candidates = {candidate.version: candidate for candidate in sweep.candidates}
+    found.release = bad.version
+    examples: list[Example] = []
+    with matrix.bench(candidates[bad.version]) as bench, Oracles(matrix) as oracles:
+        neighbour = Oracle(candidates[good.version]) if good else None
+        failure = Failure(
+            sweep.check, bad, sweep.trial.task.arguments, bench, neighbour, oracles, scratch
+        )
+        try:
+            _experiment(matrix, failure, found, examples)
+        except UnavailableError as error:
+            found.complete = not isinstance(error, OutOfTimeError)
+            found.notes += [f"the search stopped: {error}"] if found.complete else []
+    if examples:
+        write_reproducer(folder, failure, examples[-1], found, matrix.settings.timeout)
+
+
+def _experiment(
+    matrix: Matrix, failure: Failure, found: Bisection, examples: list[Example]
+) -> None:
+    """Each step adds to ``found`` and ``examples``, so running out of time loses nothing."""
+    observer = matrix.settings.observer
+    if (whole := whole_example(failure)) is None:
+        found.notes.append("no one sample makes it fail by itself")
+        return
+    examples.append(whole)
+    if is_header_at_fault(failure, whole):
+        found.notes.append(
+            "the release refuses the model's IR version or opset, whatever its nodes"
+        )
+        return
+    with observer.activity("Trying optimisers"):
+        blame = (
+            Blame(note="") if failure.result.verdict == "unsupported" else blame_optimizers(failure)
+        )
+    found.optimizers = blame.optimizers
+    found.notes += [blame.note] if blame.note else []
+    if blame.cure and (workaround := failure.bad.candidate.plugin.workaround):
+        found.workaround = workaround(blame.optimizers)
+    if failure.check.format != ONNX:
+        return
+    witness = find_witness(failure, whole, failure.oracles.in_order(failure.check, []))
+    if witness is None:
+        found.notes.append("nothing else gets this model right, so its parts cannot be judged")
+        return
+    with observer.activity("Removing nodes"):
+        for example in smaller_examples(failure, whole, witness, blame):
+            examples[1:] = [example]
+            found.nodes = [node.name for node in example.piece.nodes] if example.piece else []

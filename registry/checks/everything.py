@@ -1,0 +1,57 @@
+"""``check``: all that the manifest asks for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from registry.checks.conformance import run_cases, select_cases
+from registry.checks.matrix import Matrix
+from registry.checks.models.check import Report, conclude, run_models
+from registry.checks.models.request import requested_checks
+from registry.checks.settings import Settings
+from registry.errors import InputError
+from registry.packages.resolving import resolve
+from registry.support.findings import Finding
+
+_MOST_CHANGES = 8
+
+
+def check(*, pin: bool = False, settings: Settings | None = None) -> Report:
+    """Check the project's locks, then its models and the default suites on its backends."""
+    with Matrix(settings or Settings()) as matrix:
+        findings = list(_stale_locks(matrix))
+        manifest = matrix.project.manifest
+        if manifest is None or not (manifest.backends or manifest.models):
+            raise InputError(
+                "there are no backends or models to check",
+                file=matrix.project.manifest_path or Path(matrix.settings.directory),
+                hint="List them in registry.toml; `registry init` writes a starter.",
+            )
+        checks = requested_checks((), None, matrix.project) if manifest.models else []
+        models, more = run_models(matrix, checks)
+        targets = [*manifest.backends, *(x for model in manifest.models for x in model.backends)]
+        cases = run_cases(matrix, matrix.candidates(targets), select_cases(()))
+        return conclude(matrix, [*cases, *models], [*findings, *more], pin=pin)
+
+
+def _stale_locks(matrix: Matrix) -> Iterator[Finding]:
+    settings = matrix.settings
+    for each in resolve(
+        matrix.project.root,
+        check=True,
+        offline=settings.offline,
+        mirrors=settings.mirrors,
+        observer=settings.observer,
+    ):
+        if each.changes:
+            shown = "; ".join(each.changes[:_MOST_CHANGES]) + (
+                "; ..." if each.changes[_MOST_CHANGES:] else ""
+            )
+            message = f"the lock is out of date: {shown}"
+            yield Finding(
+                "lock-out-of-date",
+                "error",
+                str(each.lock),
+                None,
+                message,
+                "Run `registry resolve`.",
+            )

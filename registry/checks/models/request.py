@@ -1,0 +1,117 @@
+"""One model to check, and how."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from registry.errors import InputError
+from registry.hooks.loading import installed
+from registry.packages.python.project import Project
+
+File = str | os.PathLike[str]
+ONNX = ".onnx"
+MOST_SAMPLES = 1000
+_FILE_LISTS = ("inputs", "expected")
+_FILES = ("path", "demo", "prefab")
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """What is left unset comes from the manifest's entry for that file, if there is one."""
+
+    path: File
+    backends: Sequence[str] = ()
+    inputs: Sequence[File] = ()
+    expected: Sequence[File] = ()
+    baseline: str | None = None
+    demo: File | None = None
+    prefab: File | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    shape: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
+    samples: int | None = None
+    seed: int | None = None
+    deterministic: bool = False
+    name: str = ""
+    """What results call it; by default, its path."""
+
+    @property
+    def subject(self) -> str:
+        return self.name or os.fspath(self.path)
+
+    @property
+    def format(self) -> str:
+        """Its file suffix. A file with one that no backend claims is read as ONNX."""
+        suffix = Path(self.path).suffix.lower()
+        claimed = any(suffix in plugin.formats for plugin in installed().backends.values())
+        return suffix if claimed else ONNX
+
+    def arguments(self) -> list[str]:
+        """As a command line would say it, without the backends."""
+        words = [os.fspath(self.path)]
+        for name, value in _given(self).items():
+            if name == "shape":
+                sizes = {key: [x] if isinstance(x, int) else x for key, x in value.items()}
+                value = [f"{key}={'x'.join(map(str, x))}" for key, x in sizes.items()]
+            if value is True:
+                words.append(f"--{name}")
+            elif name not in ("path", "backends", "name"):
+                values = value if name in (*_FILE_LISTS, "shape") else [value]
+                words += [word for each in values for word in (f"--{name}", str(each))]
+        return words
+
+
+def requested_checks(
+    models: Iterable[File | ModelCheck], template: ModelCheck | None, project: Project
+) -> list[ModelCheck]:
+    """The models asked for, or else the manifest's, each with ``template``'s options on top."""
+    listed = manifest_checks(project)
+    checks = []
+    for model in models:
+        own = model if isinstance(model, ModelCheck) else ModelCheck(model)
+        entries = [x for x in listed if Path(x.path).resolve() == Path(own.path).resolve()]
+        checks += [_overlay(replace(entry, name=""), own) for entry in entries] or [own]
+    if not (checks or listed):
+        raise InputError("no model to check", hint="Name one, or list [[models]] in registry.toml.")
+    if template:
+        checks = [_overlay(each, replace(template, path=each.path)) for each in checks or listed]
+    return [_validated(check) for check in checks or listed]
+
+
+def manifest_checks(project: Project) -> list[ModelCheck]:
+    if project.manifest is None or project.manifest_path is None:
+        return []
+    folder = project.manifest_path.parent
+    checks = []
+    for entry in project.manifest.models:
+        values = entry.model_dump()
+        values |= {name: values[name] and folder / values[name] for name in _FILES}
+        values |= {name: [folder / file for file in values[name]] for name in _FILE_LISTS}
+        checks.append(ModelCheck(**values, name=entry.path))
+    return checks
+
+
+def _given(check: ModelCheck) -> dict[str, Any]:
+    values = {each.name: getattr(check, each.name) for each in fields(check)}
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not False and value not in (None, "", (), [], {})
+    }
+
+
+def _overlay(base: ModelCheck, top: ModelCheck) -> ModelCheck:
+    # Expected outputs belong to the inputs that they came with, and yield to a chosen baseline.
+    if top.inputs or top.baseline:
+        base = replace(base, expected=())
+    return replace(base, **_given(top))
+
+
+def _validated(check: ModelCheck) -> ModelCheck:
+    if check.inputs and (check.shape or check.samples):
+        raise InputError("--shape and --samples are for generated inputs, not for --inputs")
+    if not 1 <= (check.samples or 1) <= MOST_SAMPLES:
+        raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}")
+    return check

@@ -1,0 +1,134 @@
+"""Run models on releases."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from registry.checks.candidates import Candidate
+from registry.checks.matrix import Cell, Matrix, Subject
+from registry.checks.models.oracles import Oracles
+from registry.checks.models.plan import Plan, plan_file, read_plan, request_digest, write_plan
+from registry.checks.models.request import ModelCheck
+from registry.checks.models.verdicts import explained, sampling_results
+from registry.errors import InputError
+from registry.results.result import Result
+from registry.support.digests import digest
+
+if TYPE_CHECKING:
+    from registry.checks.models.trial import Trial
+
+
+@dataclass
+class Sweep:
+    """One model on its releases."""
+
+    check: ModelCheck
+    candidates: list[Candidate]
+    plan: Plan
+    subject: Subject
+    trial: "Trial | None" = None
+    """None if every result was stored."""
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [(candidate, self.subject) for candidate in self.candidates]
+
+
+def sweep_models(
+    matrix: Matrix, checks: Iterable[ModelCheck], scratch: Path, *, always_prepare: bool = False
+) -> list[Sweep]:
+    """Every model is read, and its faults raised, before any release runs."""
+    chosen = _candidates_for(matrix, list(checks))
+    known: dict[Cell, Result] = {}
+    sweeps = []
+    preparing = matrix.settings.observer.activity("Preparing models", len(chosen))
+    with preparing as advance, Oracles(matrix) as oracles:
+        for check, candidates in chosen:
+            sweeps.append(
+                _planned(matrix, check, candidates, oracles, scratch, always_prepare, known)
+            )
+            advance()
+    tasks = {
+        cell: sweep.trial.task
+        for sweep in sweeps
+        for cell in sweep.cells
+        if sweep.trial and cell not in known
+    }
+    known |= matrix.run(tasks, per_worker=1)
+    needs = [(x, sweep.plan.random_operators) for sweep in sweeps for x in sweep.candidates]
+    sampling = sampling_results(matrix, needs)
+    for sweep in sweeps:
+        raw = {candidate: known[candidate, subject] for candidate, subject in sweep.cells}
+        sweep.results = explained(raw, sweep.check, sweep.plan, sampling)
+    matrix.record(result for sweep in sweeps for result in sweep.results)
+    return sweeps
+
+
+def model_content(request: str, plan: Plan) -> str:
+    return digest(request, sorted(plan.side_files.values()))
+
+
+def _planned(
+    matrix: Matrix,
+    check: ModelCheck,
+    candidates: list[Candidate],
+    oracles: Oracles,
+    scratch: Path,
+    always_prepare: bool,
+    known: dict[Cell, Result],
+) -> Sweep:
+    """Adds the model's stored results to ``known``, and prepares it only if some are missing."""
+    request = request_digest(check)
+    order = oracles.in_order(check, candidates)
+    path = plan_file(check, request, order, matrix.settings.timeout)
+    if not (always_prepare or matrix.settings.fresh) and (plan := read_plan(path, check)):
+        sweep = Sweep(check, candidates, plan, _subject(check, request, plan))
+        stored = matrix.stored(sweep.cells)
+        if len(stored) == len(candidates):
+            known |= stored
+            return sweep
+    if order and not check.expected:
+        oracles.bench(order[0].candidate).warm_up()  # It starts while onnx is imported here.
+    from registry.checks.models.trial import prepare_trial
+
+    trial = prepare_trial(check, order, oracles, Path(tempfile.mkdtemp(dir=scratch)))
+    write_plan(path, trial.plan)
+    sweep = Sweep(check, candidates, trial.plan, _subject(check, request, trial.plan), trial)
+    known |= matrix.stored(sweep.cells)
+    return sweep
+
+
+def _subject(check: ModelCheck, request: str, plan: Plan) -> Subject:
+    stand_in = ["--backend", plan.oracle_target] if plan.oracle_target else []
+    command = ("check-model", *check.arguments(), *stand_in, "--backend")
+    context = None if plan.problem else digest(plan.oracle, plan.evidence)
+    return Subject(check.subject, "model", model_content(request, plan), command, context)
+
+
+def _candidates_for(
+    matrix: Matrix, checks: Sequence[ModelCheck]
+) -> list[tuple[ModelCheck, list[Candidate]]]:
+    found: dict[tuple[str, ...], list[Candidate]] = {}
+    shared: dict[str, Candidate] = {}
+    chosen = []
+    for check in checks:
+        targets = tuple(check.backends or matrix.project.targets)
+        if not targets:
+            raise InputError(
+                "no backend to check on",
+                hint="Give --backend, or list [backends] in registry.toml.",
+            )
+        if targets not in found:
+            # Models that share a release share its workers.
+            found[targets] = [shared.setdefault(str(x), x) for x in matrix.candidates(targets)]
+        able = [x for x in found[targets] if check.format in x.plugin.formats]
+        unable = ", ".join(dict.fromkeys(x.plugin.name for x in found[targets] if x not in able))
+        if unable and not able:
+            raise InputError(f"{unable} cannot load {check.format} files", file=check.path)
+        if unable:
+            matrix.settings.observer.note(f"{check.subject} is not in a format for {unable}")
+        chosen.append((replace(check, backends=targets), able))
+    return chosen

@@ -1,0 +1,71 @@
+"""The options that say how a model is checked."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from registry.cli.checking import Number, key_values
+
+if TYPE_CHECKING:
+    from registry.checks.models.request import ModelCheck
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _shapes(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, int | list[int]]:
+    shapes: dict[str, int | list[int]] = {}
+    for name, text in key_values(context, option, pairs).items():
+        words = re.split(r"\s*[xX,]\s*", text.strip(" []()"))
+        if not all(word.isdecimal() and len(word) < 19 for word in words):
+            raise click.BadParameter(f"{text!r} is not a size such as 8, or a shape such as 1x3x8")
+        shapes[name] = [*map(int, words)] if words[1:] else int(words[0])
+    return shapes
+
+
+def _files(name: str, description: str) -> Callable[[_F], _F]:
+    return click.option(name, multiple=True, type=click.Path(), metavar="NPZ", help=description)
+
+
+_OPTIONS = [
+    click.option(
+        "--backend", "backends", multiple=True, metavar="TARGET", help="Releases to run on."
+    ),
+    _files("--inputs", "A sample's inputs; by default they are generated."),
+    _files("--expected", "The right outputs for each --inputs."),
+    click.option("--baseline", metavar="TARGET", help="The release to compare the others with."),
+    click.option("--rtol", type=Number(0), metavar="X", help="Relative tolerance (float32: 1e-3)."),
+    click.option("--atol", type=Number(0), metavar="X", help="Absolute tolerance (float32: 1e-4)."),
+    click.option(
+        "--shape",
+        multiple=True,
+        metavar="NAME=SIZE",
+        callback=_shapes,
+        help="Fix a dimension (batch=1) or an input's shape (x=1x3x8x8).",
+    ),
+    click.option(
+        "--samples", type=click.IntRange(1), metavar="N", help="How many to generate (4)."
+    ),
+    click.option("--seed", type=click.IntRange(0), metavar="N", help="For generated values (0)."),
+    click.option("--deterministic", is_flag=True, help="Only outputs without randomness are used."),
+]
+pin = click.option("--pin", is_flag=True, help="Write the safe releases to constraints.txt.")
+
+
+def model_options(command: _F) -> _F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def take_check(values: dict[str, Any], path: str = "") -> "ModelCheck":
+    """Remove those options' values from ``values``, and return the check that they describe."""
+    from dataclasses import fields
+
+    from registry.checks.models.request import ModelCheck
+
+    names = [each.name for each in fields(ModelCheck) if each.name in values]
+    return ModelCheck(path, **{name: values.pop(name) for name in names})

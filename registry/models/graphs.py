@@ -1,0 +1,93 @@
+"""Walk and save ONNX graphs."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import onnx
+
+from registry.models.reading import describe_model, subgraphs, tensor_spec
+from registry.runtime.model import Model, TensorSpec
+
+
+def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def is_standard(node: onnx.NodeProto, operators: Iterable[str]) -> bool:
+    return node.op_type in operators and node.domain in ("", "ai.onnx")
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """The tensors that a node needs, those that its subgraphs take from outside included."""
+    names = list(node.input)
+    for graph in subgraphs(node):
+        own = {value.name for value in graph.input} | {x.name for x in graph.initializer}
+        own |= {name for inner in graph.node for name in inner.output}
+        used = [name for inner in graph.node for name in reads(inner)]
+        names += [name for name in (*used, *(x.name for x in graph.output)) if name not in own]
+    return list(filter(None, names))
+
+
+def upstream(nodes: Sequence[onnx.NodeProto], tensors: Iterable[str]) -> list[int]:
+    """The positions of the nodes that those tensors depend on, in order."""
+    producers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    pending, found = list(tensors), set()
+    while pending:
+        at = producers.get(pending.pop())
+        if at is not None and at not in found:
+            found.add(at)
+            pending += reads(nodes[at])
+    return sorted(found)
+
+
+def dependents(graph: onnx.GraphProto, sources: Iterable[str]) -> set[str]:
+    """Those tensors, and every tensor computed from them."""
+    consumers: dict[str, list[onnx.NodeProto]] = {}
+    for node in graph.node:
+        for name in reads(node):
+            consumers.setdefault(name, []).append(node)
+    pending, found = list(filter(None, sources)), set()
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += [output for node in consumers.get(name, ()) for output in node.output]
+    return found
+
+
+def dangling_outputs(graph: onnx.GraphProto) -> list[str]:
+    """The outputs that nothing produces."""
+    known = {name for node in graph.node for name in node.output}
+    known |= {x.name for x in graph.input} | {x.name for x in graph.initializer}
+    known |= {sparse.values.name for sparse in graph.sparse_initializer}
+    return [output.name for output in graph.output if output.name not in known]
+
+
+def inferred_specs(proto: onnx.ModelProto) -> dict[str, TensorSpec]:
+    """What shape inference can tell of each tensor; if it fails, what is declared."""
+    try:
+        graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
+    except Exception:  # It raises whatever its C++ core does.
+        graph = proto.graph
+    specs = {value.name: tensor_spec(value) for value in (*graph.value_info, *graph.output)}
+    specs |= {value.name: tensor_spec(value) for value in graph.input}
+    for weight in graph.initializer:
+        value = onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+        specs[weight.name] = tensor_spec(value)
+    return specs
+
+
+def save_variant(proto: onnx.ModelProto, original: Model, path: Path) -> Model:
+    """Write a changed model in another folder, with a copy of the original's side files.
+
+    They are copied because onnx refuses a side file that is a link of either kind.
+    """
+    for side_file in original.side_files:
+        copy = path.parent / side_file.relative_to(original.path.parent)
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(side_file, copy)
+    path.write_bytes(proto.SerializeToString())
+    return describe_model(proto, path)

@@ -1,0 +1,35 @@
+"""``inspect``: describe a model or a demonstration."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from registry.errors import InputError
+from registry.hooks.loading import installed
+from registry.support.observer import SILENT, Observer
+
+
+def inspect(
+    file: str | os.PathLike[str],
+    *,
+    npz: str | os.PathLike[str] | None = None,
+    observer: Observer = SILENT,
+) -> dict[str, Any]:
+    """Plain data whose ``kind`` is ``model`` or ``demo``. ``npz`` exports a demo's arrays."""
+    path = Path(file)
+    suffix = path.suffix.lower()
+    if suffix == ".demo":
+        from registry.recordings.summary import export_demo, summarize_demo
+
+        summary = summarize_demo(path, observer=observer)
+        if npz is not None:
+            export_demo(path, npz)
+        return {"kind": "demo", **summary}
+    if npz is not None:
+        raise InputError("--npz exports only .demo files", file=path)
+    if suffix != ".onnx" and any(suffix in x.formats for x in installed().backends.values()):
+        raise InputError(f"{suffix} files can run code, so only a worker opens them", file=path)
+    from registry.models.summary import summarize_model
+
+    return {"kind": "model", **asdict(summarize_model(path))}

@@ -1,0 +1,130 @@
+"""Turn a model's random operators into inputs, so that backends can be compared.
+
+Each noise input has the sizes that are known before a run, and 1 for the rest, over which the
+graph broadcasts it. So one model serves every batch size.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import TensorProto, helper
+
+from registry.models.graphs import copy_of, dependents, inferred_specs, is_standard
+from registry.models.reading import all_nodes, subgraphs
+from registry.models.samples import Arrays
+from registry.runtime.model import TensorSpec
+
+RANDOM_OPERATORS = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+    | {"Multinomial", "Bernoulli"}
+)
+
+
+@dataclass(frozen=True)
+class Noise:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    distribution: str
+    """A method of numpy's ``Generator`` that takes ``parameters`` and a size."""
+    parameters: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Derandomized:
+    proto: onnx.ModelProto
+    noise: tuple[Noise, ...]
+    operators: tuple[str, ...]
+    outputs: tuple[str, ...]
+    """The outputs that depend on randomness."""
+
+    def draw(self, seed: int, number: int) -> Arrays:
+        random = np.random.default_rng([seed, number])
+        return {
+            x.name: np.asarray(getattr(random, x.distribution)(*x.parameters, x.shape), x.dtype)
+            for x in self.noise
+        }
+
+
+def derandomize(proto: onnx.ModelProto) -> Derandomized | None:
+    """None if the model has no random operator."""
+    operators = {node.op_type for node in all_nodes(proto) if is_standard(node, RANDOM_OPERATORS)}
+    if not operators:
+        return None
+    changed = onnx.inliner.inline_local_functions(proto) if proto.functions else copy_of(proto)
+    rewriter = _Rewriter(inferred_specs(changed))
+    rewriter.rewrite(changed.graph)
+    for each in rewriter.noise:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(each.dtype))
+        changed.graph.input.append(helper.make_tensor_value_info(each.name, element, each.shape))
+    random = dependents(changed.graph, (each.name for each in rewriter.noise))
+    outputs = tuple(output.name for output in proto.graph.output if output.name in random)
+    return Derandomized(changed, tuple(rewriter.noise), tuple(sorted(operators)), outputs)
+
+
+@dataclass
+class _Rewriter:
+    specs: Mapping[str, TensorSpec]
+    noise: list[Noise] = field(default_factory=list)
+
+    def rewrite(self, graph: onnx.GraphProto) -> None:
+        nodes: list[onnx.NodeProto] = []
+        for node in graph.node:
+            for inner in subgraphs(node):
+                self.rewrite(inner)
+            nodes += self._replace(node) if is_standard(node, RANDOM_OPERATORS) else [node]
+        rewritten = onnx.GraphProto(node=nodes)
+        del graph.node[:]
+        graph.node.extend(rewritten.node)
+
+    def _replace(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        (result,) = node.output
+        spec = self.specs.get(node.input[0]) if node.input else None
+        dtype = spec.dtype if spec and spec.dtype else "float32"
+        sizes = given.get("shape") or (spec and spec.shape) or ()
+        shape = tuple(size if isinstance(size, int) else 1 for size in sizes)
+
+        def step(operator: str, inputs: list[str], output: str, **more: Any) -> onnx.NodeProto:
+            return helper.make_node(operator, inputs, [output], f"{output}/{operator}", **more)
+
+        if node.op_type == "Multinomial":
+            # The arg-max of log-probabilities plus Gumbel noise is a draw from them.
+            draws = [f"{result}/draw{n}" for n in range(given.get("sample_size", 1))]
+            for draw in draws:
+                gumbel = self._input(dtype, (1, *shape[1:]), "gumbel", (0, 1))
+                yield step("Add", [node.input[0], gumbel], f"{draw}/scores")
+                yield step("ArgMax", [f"{draw}/scores"], draw, axis=1, keepdims=1)
+            yield step("Concat", draws, f"{result}/draws", axis=1)
+            yield step(
+                "Cast", [f"{result}/draws"], result, to=given.get("dtype", TensorProto.INT32)
+            )
+        elif node.op_type == "Bernoulli":
+            uniform = self._input(dtype, shape, "uniform", (0, 1))
+            element = given.get("dtype", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+            yield step("Less", [uniform, node.input[0]], f"{result}/drawn")
+            yield step("Cast", [f"{result}/drawn"], result, to=element)
+        else:
+            if "dtype" in given:
+                dtype = helper.tensor_dtype_to_np_dtype(given["dtype"]).name
+            if "Normal" in node.op_type:
+                law = "normal", (given.get("mean", 0), given.get("scale", 1))
+            else:
+                law = "uniform", (given.get("low", 0), given.get("high", 1))
+            noise = self._input(dtype, shape, *law)
+            if node.input:
+                yield step("Shape", [node.input[0]], f"{result}/shape")
+                yield step("Expand", [noise, f"{result}/shape"], result)
+            else:
+                yield step("Identity", [noise], result)
+
+    def _input(
+        self, dtype: str, shape: tuple[int, ...], distribution: str, parameters: tuple[float, float]
+    ) -> str:
+        name = f"registry_noise_{len(self.noise)}"
+        self.noise.append(Noise(name, dtype, shape, distribution, parameters))
+        return name

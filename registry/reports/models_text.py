@@ -1,0 +1,100 @@
+"""Checks and bisections of a user's models, for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from registry.checks.models.check import Report
+from registry.reports.findings import findings_text
+from registry.reports.results_text import narrow_table, problems, suites_table, summary
+from registry.reports.text import paragraph, printable, table
+from registry.results.result import Result, spans
+
+if TYPE_CHECKING:
+    from registry.checks.bisect.outcome import Bisection
+
+_WIDEST_NAME = 30
+_MOST_NODES = 40
+
+
+def check_report(report: Report) -> str:
+    """It ends with the safe specifiers."""
+    cases = [result for result in report.results if result.kind == "case"]
+    models = [result for result in report.results if result.kind == "model"]
+    safe = [
+        f"Safe: {requirement}" if requirement else f"Safe: no {backend} release that was checked"
+        for backend, requirement in report.safe.items()
+    ]
+    parts = [
+        "\n".join(_setups(models)),
+        findings_text(report.findings),
+        *problems(report.results),
+        suites_table(cases),
+        _models_table(models),
+        summary(report.results),
+        printable(f"Pinned in {report.pinned}") if report.pinned else "",
+        "\n".join(safe),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def bisection_report(found: "Bisection") -> str:
+    explained = [
+        x for x in found.results if x.version == found.release or x.status == "unavailable"
+    ]
+    lines = [
+        f"{x.before.version} -> {x.after.version}: {x.before.verdict} -> {x.after.verdict}"
+        for x in found.boundaries
+    ] or ["none: every release that ran has the same verdict"]
+    facts = [["Boundaries" if not n else "", line] for n, line in enumerate(lines)]
+    if found.optimizers:
+        facts.append(["Optimisers", ", ".join(found.optimizers)])
+    if found.workaround:
+        facts.append(["Workaround", found.workaround])
+    if found.reproducer:
+        facts.append(["Reproducer", str(found.reproducer)])
+    nodes = ", ".join(found.nodes[:_MOST_NODES]) + (", ..." if found.nodes[_MOST_NODES:] else "")
+    parts = [
+        "\n".join(_setups(found.results)),
+        findings_text(found.findings),
+        table([[f"  {span}", verdict] for span, verdict in spans(found.results)]),
+        *problems(explained if found.release else found.results),
+        table(facts),
+        paragraph(f"Nodes ({len(found.nodes)}): {nodes}") if nodes else "",
+        "\n".join(paragraph(f"- {note}") for note in found.notes),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _setups(results: Sequence[Result]) -> Iterator[str]:
+    ran = (x for x in results if "inputs" in x.detail and "case" not in x.detail)
+    for subject, inputs, oracle in dict.fromkeys(
+        (x.subject, x.detail["inputs"], x.oracle) for x in ran
+    ):
+        yield printable(subject)
+        yield paragraph(f"inputs: {inputs}", 2)
+        yield paragraph(f"oracle: {oracle or 'none'}", 2)
+
+
+def _models_table(results: Sequence[Result]) -> str:
+    cells: dict[str, dict[str, Result]] = defaultdict(dict)
+    for result in results:
+        row = cells[f"{result.backend} {result.version}"]
+        # One file may be listed twice, with different inputs. Its worse verdict shows.
+        if result.subject not in row or row[result.subject].verdict == "pass":
+            row[result.subject] = result
+    subjects = list(dict.fromkeys(result.subject for result in results))
+    rows = [[release, *(_cell(row.get(x)) for x in subjects)] for release, row in cells.items()]
+    names = [x if len(x) <= _WIDEST_NAME else f"...{x[3 - _WIDEST_NAME :]}" for x in subjects]
+    return narrow_table([["", *names], *rows]) if rows else ""
+
+
+def _cell(result: Result | None) -> str:
+    if result is None:
+        return "-"
+    text = result.verdict.upper() if result.status == "failed" else result.verdict
+    if result.static:
+        return f"{text} (static)"
+    if result.verdict == "pass" and "exact" in result.detail:
+        return "pass (exact)" if result.detail["exact"] else f"pass ({result.detail['error']:.0e})"
+    return text
