@@ -1,0 +1,158 @@
+"""Results laid out as a matrix: a row for each model or suite, a column for each release."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from os.path import commonprefix
+
+from registry.checks.commands import shell_line
+from registry.results.merging import (
+    Setup,
+    gravity,
+    is_stale,
+    safe_releases,
+    setup_of,
+    version_order,
+)
+from registry.results.result import Result
+
+
+@dataclass(frozen=True)
+class Row:
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    results: Sequence[Result]
+    """The gravest first."""
+
+    @property
+    def worst(self) -> Result:
+        return self.results[0]
+
+    @property
+    def state(self) -> str:
+        """A status, or ``stale``."""
+        return "stale" if is_stale(self.worst) else self.worst.status
+
+    @property
+    def static(self) -> bool:
+        return any(result.static for result in self.results)
+
+    @property
+    def count(self) -> int:
+        """How many of its results share its state."""
+        return sum(result.status == self.worst.status for result in self.results)
+
+    @property
+    def words(self) -> str:
+        if self.state == "stale":
+            text = "stale"
+        elif self.worst.kind == "case" and self.state in ("failed", "expected"):
+            text = f"{self.count} {'failed' if self.state == 'failed' else 'known'}"
+        else:
+            text = self.worst.verdict
+        return f"{text} (static)" if self.static else text
+
+    @property
+    def rerun(self) -> str:
+        """The command for the whole cell."""
+        case = self.worst.subject
+        whole = f"--suite {case.partition('/')[0]} "
+        return rerun_of(self.worst).replace(f"--suite {case} ", whole)
+
+
+@dataclass(frozen=True)
+class Lane:
+    """The releases of one backend, on one platform, with one set of options."""
+
+    backend: str
+    place: str
+    """The platform, and the options in which it differs from the backend's other lanes."""
+    versions: Sequence[str]
+    safe: Sequence[str]
+    """Those that passed everything in this lane."""
+    results: Sequence[Result]
+    cells: dict[Row, dict[str, Cell]]
+
+    @property
+    def static(self) -> bool:
+        return all(result.static for result in self.results)
+
+    @property
+    def title(self) -> str:
+        return f"{self.backend} ({self.place})" if self.place else self.backend
+
+    def boundaries(self, row: Row) -> dict[str, str]:
+        """For each release at which the row's verdict changes, the judged release before it."""
+        cells = self.cells.get(row, {})
+        judged = [x for x in self.versions if x in cells and cells[x].worst.status != "unavailable"]
+        return {
+            after: before
+            for before, after in pairwise(judged)
+            if cells[before].words != cells[after].words
+        }
+
+
+def lanes_of(results: Sequence[Result]) -> list[Lane]:
+    by_setup: dict[Setup, list[Result]] = defaultdict(list)
+    for result in results:
+        by_setup[setup_of(result)].append(result)
+    lanes = [_lane(setup, by_setup[setup], list(by_setup)) for setup in sorted(by_setup)]
+    return sorted(lanes, key=lambda lane: lane.static)
+
+
+def rows_of(lanes: Sequence[Lane]) -> list[Row]:
+    """Models, then suites."""
+    return sorted({row for lane in lanes for row in lane.cells}, key=_row_order)
+
+
+def shared_folder(rows: Sequence[Row]) -> str:
+    """The folder that holds every model, with its last separator."""
+    start = commonprefix([row.name for row in rows if row.kind == "model"])
+    return start[: max(start.rfind("/"), start.rfind("\\")) + 1]
+
+
+def passed_everything(results: Sequence[Result], backend: str) -> list[str]:
+    return safe_releases([result for result in results if result.backend == backend])
+
+
+def rerun_of(result: Result) -> str:
+    """Its own command, or the plainest one if it came from a file that has none."""
+    target = f"{result.backend}=={result.version}"
+    if result.kind == "case":
+        words = ["check-backend", "--suite", result.subject, target]
+    else:
+        words = ["check-model", result.subject, "--backend", target]
+    return result.rerun or shell_line(["registry", *words, "--fresh"])
+
+
+def _lane(setup: Setup, results: list[Result], setups: Sequence[Setup]) -> Lane:
+    members: dict[Row, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in sorted(results, key=gravity, reverse=True):
+        is_case = result.kind == "case"
+        row = Row("suite", result.subject.partition("/")[0]) if is_case else None
+        members[row or Row("model", result.subject)][result.version].append(result)
+    cells = {
+        row: {version: Cell(alike) for version, alike in members[row].items()}
+        for row in sorted(members, key=_row_order)
+    }
+    versions = sorted({result.version for result in results}, key=version_order)
+    place = ", ".join(filter(None, [setup.platform, *_telling_options(setup, setups)]))
+    results = sorted(results, key=lambda result: versions.index(result.version))
+    return Lane(setup.backend, place, versions, safe_releases(results), results, cells)
+
+
+def _telling_options(setup: Setup, setups: Sequence[Setup]) -> Iterator[str]:
+    others = [json.loads(each.options) for each in setups if each.backend == setup.backend]
+    for name, value in json.loads(setup.options).items():
+        if any(other.get(name) != value for other in others):
+            yield f"{name}={value}"
+
+
+def _row_order(row: Row) -> tuple[str, str, str]:
+    return row.kind, row.name.casefold(), row.name
