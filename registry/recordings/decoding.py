@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from itertools import compress
 from operator import attrgetter
@@ -68,16 +68,16 @@ def fill_agents(agents: Sequence[Any], specs: Sequence[ObservationSpec], out: Ag
         array = getattr(out, name)
         array[:] = np.fromiter(map(attrgetter(field), agents), array.dtype, len(agents))
     if width := out.masks.shape[1]:
-        masks = list(map(attrgetter("mask"), agents))
-        if rows := [row for row, mask in enumerate(masks) if len(mask) == width]:
-            out.masks[rows] = [masks[row][:] for row in rows]
-    seen = [agent.observations[:] for agent in agents]
-    if set(map(len, seen)) != {len(specs)}:
-        row = next(row for row, given in enumerate(seen) if len(given) != len(specs))
-        raise RowError(row, f"it has {len(seen[row])} observations, not {len(specs)} as before")
-    for place, column in enumerate(zip(*seen, strict=True)):
+        rows = np.flatnonzero(_lengths(map(attrgetter("mask"), agents)) == width).tolist()
+        out.masks[rows] = np.reshape([agents[row].mask[:] for row in rows], (-1, width))
+    seen: list[bytes] = []
+    for row, agent in enumerate(agents):
+        if len(given := agent.observations[:]) != len(specs):
+            raise RowError(row, f"it has {len(given)} observations, not {len(specs)} as before")
+        seen += given
+    for place, spec in enumerate(specs):
         try:
-            observations.decode(column, specs[place], out.observations[place])
+            observations.decode(seen[place :: len(specs)], spec, out.observations[place])
         except RowError as error:
             raise RowError(error.row, f"observation {place}: {error.message}") from error
 
@@ -86,7 +86,7 @@ def read_actions(actions: Sequence[Any], spec: ActionSpec) -> Actions:
     """Read the usual encodings in bulk from their bytes, and the few other rows one by one."""
     width = spec.continuous + len(spec.branches)
     continuous, discrete, old = (list(map(attrgetter(field), actions)) for field in _ACTION_FIELDS)
-    floats, ints, olds = (np.fromiter(map(len, x), np.intp) for x in (continuous, discrete, old))
+    floats, ints, olds = map(_lengths, (continuous, discrete, old))
     is_old = (floats + ints == 0) & (olds == 4 * width) & (olds > 0)
     # Below 128, an integer is its own single byte.
     is_new = (floats == 4 * spec.continuous) & (ints == len(spec.branches)) & (floats + ints > 0)
@@ -109,6 +109,10 @@ def read_actions(actions: Sequence[Any], spec: ActionSpec) -> Actions:
     return Actions(
         values[:, : spec.continuous].astype(np.float32), chosen.astype(np.int64), present
     )
+
+
+def _lengths(items: Iterable[Sized]) -> NDArray[np.intp]:
+    return np.fromiter(map(len, items), np.intp)
 
 
 def _rows(runs: list[bytes], wanted: NDArray[np.bool_], dtype: str, width: int) -> NDArray[Any]:

@@ -11,8 +11,12 @@ from registry.errors import InputError
 from registry.recordings import limits, messages
 
 HEADER_BYTES = 33
-BLOCK_BYTES = 2**18
+BLOCK_BYTES = 2**17
 _LONGEST_PREFIX = 10
+_LONGEST_RUN = 128
+
+Runs = list[range]
+"""Where frames start. A range holds neighbours of one size, which is its step."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,8 @@ def read_layout(file: BinaryIO) -> Layout:
 
     # A count of zero is that of a recording that was never closed.
     count, position = 0, start
-    for frames in blocks(file, start, end, metadata.steps or size):
-        count, position = count + len(frames), position + sum(map(len, frames))
+    for _, runs in _walk(file, start, end, metadata.steps or size):
+        count, position = count + sum(map(len, runs)), position + runs[-1].stop
     file.seek(position)
     is_whole = trailer.startswith(file.read(len(trailer) + 1))
     if count == metadata.steps and not is_whole and _is_last_record(file, position, size):
@@ -80,47 +84,55 @@ def read_layout(file: BinaryIO) -> Layout:
     return Layout(metadata, brain, start, count, problem)
 
 
-def blocks(file: BinaryIO, position: int, end: int, limit: int) -> Iterator[list[bytes]]:
-    """Up to ``limit`` whole frames that start before ``end``, a block's worth at a time."""
+def blocks(file: BinaryIO, position: int, limit: int) -> Iterator[list[bytes]]:
+    """Up to ``limit`` whole frames, a block's worth at a time."""
+    for data, runs in _walk(file, position, os.fstat(file.fileno()).st_size, limit):
+        yield [data[at : at + run.step] for run in runs for at in run]
+
+
+def _walk(file: BinaryIO, position: int, end: int, limit: int) -> Iterator[tuple[bytes, Runs]]:
+    """Blocks of the file, and the whole frames in each that start before ``end``."""
     size = os.fstat(file.fileno()).st_size
     wanted = BLOCK_BYTES
     while limit and position < end:
         file.seek(position)
         data = file.read(wanted)
-        frames, used, needed = _split(data, position, end - position, limit)
-        if frames:
-            yield frames
-        elif len(data) < wanted or not 0 < needed <= size - position:
-            return
-        position, limit = position + used, limit - len(frames)
-        wanted = BLOCK_BYTES if frames and needed > size - position else max(needed, BLOCK_BYTES)
-
-
-def _split(data: bytes, base: int, end: int, limit: int) -> tuple[list[bytes], int, int]:
-    """The whole frames in ``data``, their size together, and the size of the next."""
-    frames: list[bytes] = []
-    at, size, end = 0, len(data), min(end, len(data))
-    for _ in range(limit):
-        if at >= end:
-            break
-        # Lengths of one and two bytes are spelled out, because this loop runs for every record.
-        if 0 < (low := data[at]) < 128:
-            stop = at + 1 + low
-        elif low and at + 1 < size and 0 < (high := data[at + 1]) < 128:
-            stop = at + 2 + (low - 128) + (high << 7)
+        runs, needed = _split(data, position, end - position, limit)
+        if runs:
+            yield data, runs
+            position, limit = position + runs[-1].stop, limit - sum(map(len, runs))
+            # Each block has a fixed cost, which a few large frames would not repay.
+            wanted = BLOCK_BYTES + min(16 * runs[-1].step, 4 * BLOCK_BYTES)
+        elif len(data) == wanted and 0 < needed <= size - position:
+            wanted = needed
         else:
-            length, offset = _length(data, at, base)
-            if not length:
-                # A power cut can leave a file its size without its content.
-                if any(data[offset:]):
-                    raise InputError(f"the record at byte {base + at:,} is empty")
-                break
-            stop = offset + length
-        if stop > size:
-            return frames, at, stop - at
-        frames.append(data[at:stop])
-        at = stop
-    return frames, at, 0
+            return
+
+
+def _split(data: bytes, base: int, end: int, limit: int) -> tuple[Runs, int]:
+    """The whole frames in ``data``, and the size of the next if it is cut."""
+    runs: Runs = []
+    at, end = 0, min(end, len(data))
+    while limit and at < end:
+        length, offset = _length(data, at, base)
+        if not length:
+            # A power cut can leave a file its size without its content.
+            if any(data[offset:]):
+                raise InputError(f"the record at byte {base + at:,} is empty")
+            break
+        step = offset - at + length
+        if at + step > len(data):
+            return runs, step
+        count = 1
+        if data.startswith(data[at:offset], at + step):
+            # Records of one size come in long runs, which a stride over their lengths measures.
+            count = min(limit, _LONGEST_RUN, max(1, (end - at) // step))
+            for place in range(at, offset):
+                stride = data[place : at + count * step : step]
+                count -= len(stride.lstrip(stride[:1]))
+        runs.append(range(at, at + count * step, step))
+        at, limit = at + count * step, limit - count
+    return runs, 0
 
 
 def _length(data: bytes, at: int, base: int) -> tuple[int, int]:
@@ -155,7 +167,7 @@ def _metadata(head: bytes) -> Any:
 
 def _is_last_record(file: BinaryIO, position: int, size: int) -> bool:
     try:
-        frames = next(blocks(file, position, size, 1), [])
+        frames = next(blocks(file, position, 1), [])
         ends_the_file = sum(map(len, frames)) == size - position
         return ends_the_file and parse_records(frames)[0].HasField("agent")
     except InputError:

@@ -140,7 +140,9 @@ def _float_span(data: bytes, size: int) -> slice | None:
     if message.compression or run != messages.PackedFloats(values=run[-size:]).SerializeToString():
         return None
     # A name could hold the same bytes, and then there is no telling which is which.
-    start = data.find(run)
-    if len(run) <= size or start != data.rfind(run):
+    opening = run[:32]
+    latest = len(data) - len(run) + len(opening)
+    start = data.find(opening, 0, latest)
+    if len(run) <= size or start != data.rfind(opening, 0, latest):
         return None
     return slice(start + len(run) - size, start + len(run))

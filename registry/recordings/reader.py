@@ -85,7 +85,7 @@ class DemoReader:
             raise InputError(f"{count:,} of its records do not fit in memory") from error
 
     def _blocks(self, file: BinaryIO, count: int) -> Iterator[list[bytes]]:
-        yield from framing.blocks(file, self._layout.start, os.fstat(file.fileno()).st_size, count)
+        yield from framing.blocks(file, self._layout.start, count)
         raise InputError("it was cut short while being read")
 
     def _fill(self, frames: list[bytes], out: Records, first: int) -> None:

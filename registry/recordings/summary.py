@@ -23,7 +23,7 @@ def summarize_demo(path: str | os.PathLike[str], *, observer: Observer = SILENT)
     first = 0
     for batch in demo.batches():
         dones, ends_done = dones + int(batch.dones.sum()), bool(batch.dones[-1])
-        reward += float(batch.rewards.sum(dtype=np.float64, where=np.isfinite(batch.rewards)))
+        reward += float(batch.rewards[np.isfinite(batch.rewards)].sum(dtype=np.float64))
         ranges = list(map(_widened, ranges, batch.observations))
         for doubt, row in _doubts(batch, demo).items():
             doubts.setdefault(doubt, first + row)

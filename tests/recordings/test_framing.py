@@ -23,6 +23,9 @@ from tests.helpers.demos import (
     write_sample,
 )
 
+# Lengths of one to three bytes, and some that share their first byte.
+PADDINGS = st.integers(0, 300) | st.integers(16_340, 16_390) | st.sampled_from([200, 328, 456])
+
 
 def numbered(paddings):
     return [
@@ -38,13 +41,13 @@ def numbers_in(path):
 
 @settings(max_examples=300)
 @given(
-    paddings=st.lists(st.integers(0, 300) | st.integers(16_340, 16_390), min_size=1, max_size=6),
+    runs=st.lists(st.tuples(PADDINGS, st.integers(1, 5)), min_size=1, max_size=5),
     block=st.integers(16, 400) | st.just(framing.BLOCK_BYTES),
     trailer=st.booleans(),
     data=st.data(),
 )
-def test_a_cut_anywhere_leaves_the_whole_records(saved, paddings, block, trailer, data):
-    records = numbered(paddings)
+def test_a_cut_anywhere_leaves_the_whole_records(saved, runs, block, trailer, data):
+    records = numbered([padding for padding, count in runs for _ in range(count)])
     whole = demo(records, trailer=trailer)
     ends = list(accumulate(map(len, map(framed, records)), initial=len(demo([]))))[1:]
     near_an_end = st.builds(int.__add__, st.sampled_from(ends), st.integers(-2, 4))
