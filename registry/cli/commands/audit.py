@@ -26,7 +26,6 @@ def command(
     Exits 1 if any finding is an error.
     """
     import json
-    import os
     from dataclasses import replace
 
     from registry.cli.output import console, print_json
@@ -42,9 +41,7 @@ def command(
     # Editors and GitHub look for a file from where the command ran.
     inside = result.root.resolve().is_relative_to(Path.cwd())
     base = result.root.resolve().relative_to(Path.cwd()) if inside else Path()
-    shown = [
-        replace(f, file=Path(os.path.normpath(base / f.file)).as_posix()) for f in result.findings
-    ]
+    shown = [replace(f, file=(base / f.file).as_posix()) for f in result.findings]
     if output_format == "json":
         print_json({"findings": [*map(vars, result.findings)], "fixed": [*map(vars, result.fixed)]})
     elif output_format == "sarif":

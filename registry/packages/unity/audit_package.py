@@ -7,7 +7,6 @@ from pathlib import Path
 
 from registry.errors import InputError
 from registry.hooks.ecosystems import Fault
-from registry.packages.addresses import public
 from registry.packages.audit_rules import credential_faults, error_fault
 from registry.packages.unity import versions
 from registry.packages.unity.jsonfile import Document
@@ -73,7 +72,7 @@ def package_faults(document: Document, supplied: Collection[str] = ()) -> Iterat
         keys = ("dependencies", name)
         if source_of(text) != "registry":
             if name not in supplied:
-                message = f"{name}: a package may ask only for a version, not for {public(text)}"
+                message = f"{name}: a package may ask only for a version, not for {text}"
                 fix = "Ask for a version here, and put the path or URL in the project's manifest."
                 yield document.fault("url-in-package", keys, message, fix)
         elif found := flaw(text):
@@ -85,16 +84,16 @@ def _identity_faults(package: Package) -> Iterator[Fault]:
     fault = package.document.fault
     named = "name" in (package.document.value or ())
     if named and not (NAME.fullmatch(package.name) and package.name == package.name.lower()):
-        message = f"{public(package.name)!r} is not a package name"
+        message = f"{package.name!r} is not a package name"
         fix = "Use lower-case letters, digits, dots, - and _, as in com.company.package."
         yield fault("invalid-name", ("name",), message, fix)
     version = package.get(("version",), str, required=True)
     if version is not None and not versions.parse(version):
-        message = f"{public(version)!r} is not a SemVer version"
+        message = f"{version!r} is not a SemVer version"
         yield fault("invalid-version", ("version",), message, "Write three numbers, as in 1.2.3.")
     for key, (pattern, example) in _EDITOR_FIELDS.items():
         text = package.get((key,), str)
         if text and not re.fullmatch(pattern, text):
-            message = f"{key} is {public(text)!r}; it must have the form {example}"
+            message = f"{key} is {text!r}; it must have the form {example}"
             fix = 'For Unity 2022.3.10f1, write "unity": "2022.3" and "unityRelease": "10f1".'
             yield fault("invalid-unity-version", (key,), message, fix)

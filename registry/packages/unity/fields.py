@@ -3,7 +3,6 @@
 from typing import Any
 
 from registry.hooks.ecosystems import Fault
-from registry.packages.addresses import public
 from registry.packages.unity.jsonfile import Document, Keys
 from registry.packages.unity.specifiers import NAME
 
@@ -44,7 +43,7 @@ class Fields:
             keys = ("dependencies", name)
             if not NAME.fullmatch(name):
                 fix = "Use lower-case letters, digits, dots, - and _, as in com.company.package."
-                self.report("invalid-name", keys, f"{public(name)!r} is not a package name", fix)
+                self.report("invalid-name", keys, f"{name!r} is not a package name", fix)
             elif (text := self.get(keys, str)) is not None:
                 found[name] = text
         return found

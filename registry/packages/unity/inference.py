@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.lock import Entries, read_lock
@@ -38,6 +39,14 @@ _OLDEST_EDITOR = {
         "4.0.0": "6000.0.0",
     },
 }
+# What ML-Agents asks for from each version on, for when no lock says.
+_ASKS = {
+    "1.0.0-0": {BARRACUDA: ""},
+    "3.0.0-0": {SENTIS: "1.2.0-exp.2"},
+    "3.0.0": {SENTIS: "2.1.0"},
+    "4.0.0": {INFERENCE_ENGINE: "2.2.1"},
+}
+_T = TypeVar("_T")
 
 
 def locked_versions(project: Path) -> dict[str, str]:
@@ -51,7 +60,7 @@ def locked_versions(project: Path) -> dict[str, str]:
 
 def versions_in(entries: Entries, packages: Path) -> dict[str, str]:
     found = {}
-    for name in entries.keys() & {ML_AGENTS, *ENGINES}:
+    for name in sorted(entries.keys() & {ML_AGENTS, *ENGINES}):
         entry, document = entries[name], None
         if entry.source == "embedded":
             file = find_package_json(local_path(packages, entry.version))
@@ -59,32 +68,41 @@ def versions_in(entries: Entries, packages: Path) -> dict[str, str]:
         elif entry.source.startswith("local"):
             document = local_document(packages, entry.version)
         version = str((document.value or {}).get("version")) if document else entry.version
-        # Since Unity 6.2, Sentis is an empty built-in that only asks for its successor.
-        if parse(version) and INFERENCE_ENGINE not in (
-            entry.dependencies if name == SENTIS else ()
-        ):
+        if parse(version) and not _is_alias(entries, name):
             found[name] = version
     return found
+
+
+def _is_alias(entries: Entries, name: str) -> bool:
+    """Since Unity 6.2, Sentis is a built-in that only asks for its successor."""
+    return name == SENTIS and name in entries and INFERENCE_ENGINE in entries[name].dependencies
 
 
 def too_new(versions: Mapping[str, str], editor: EditorVersion) -> Iterator[tuple[str, str]]:
     """The packages that need a newer Editor, each with that Editor."""
     for name, version in versions.items():
-        reached = [e for first, e in _OLDEST_EDITOR[name].items() if rank(first) <= rank(version)]
-        oldest = EditorVersion.parse(reached[-1]) if reached else None
+        oldest = EditorVersion.parse(_since(_OLDEST_EDITOR[name], version) or "")
         if oldest and editor[:3] < oldest[:3]:
             yield name, oldest.text.removesuffix(".0")
+
+
+def _since(steps: Mapping[str, _T], version: str) -> _T | None:
+    return next(
+        (steps[first] for first in reversed([*steps]) if rank(first) <= rank(version)), None
+    )
 
 
 def misfits(entries: Entries, versions: Mapping[str, str]) -> Iterator[tuple[str, Severity, str]]:
     """The inference packages that this ML-Agents was not written for, and why."""
     asked = entries[ML_AGENTS].dependencies if ML_AGENTS in entries else {}
+    if not asked and ML_AGENTS in versions:
+        asked = _since(_ASKS, versions[ML_AGENTS]) or {}
     agents = f"{ML_AGENTS} {versions.get(ML_AGENTS, '')}".strip()
     used = [name for name in ENGINES if name in asked]
     for name in ENGINES if used else ():
         wanted, found = parse(asked.get(name, "")), parse(versions.get(name, ""))
         if found and name not in used:
-            if not (used == [SENTIS] and SENTIS not in versions):
+            if SENTIS not in used or not _is_alias(entries, SENTIS):
                 message = f"{agents} runs on {used[0]}; {name} is a second importer of .onnx files"
                 yield name, "warning", message
         elif wanted and found and (found.major != wanted.major or found < wanted):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from registry.errors import InputError
 from registry.hooks.ecosystems import Edit, Fault
+from registry.packages.addresses import public
 from registry.support.files import decode, read_bytes
 from registry.support.findings import Severity
 
@@ -72,7 +73,7 @@ class Document:
         while keys and keys not in spans:
             keys = keys[:-1]
         line = self.line_at(spans[keys][0]) if keys else 1
-        return Fault(rule, self.file, line, message, fix, severity, edits)
+        return Fault(rule, self.file, line, public(message), fix, severity, edits)
 
     def replacing(self, keys: Keys, value: str) -> tuple[Edit, ...]:
         return self.edit(*self._scan.spans[keys], json.dumps(value, ensure_ascii=False))
@@ -228,4 +229,4 @@ class _Scan:
         self, rule: str, offset: int, message: str, fix: str, edits: tuple[Edit, ...] = ()
     ) -> None:
         line = self.document.line_at(offset)
-        self.faults.append(Fault(rule, self.document.file, line, message, fix, edits=edits))
+        self.faults.append(Fault(rule, self.document.file, line, public(message), fix, edits=edits))

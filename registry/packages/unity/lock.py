@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ class Lock:
             return
         for name, table in tables.items():
             if cause := _flaw(name, table):
-                keys, message = ("dependencies", name), f"{public(name)}: {cause}"
+                keys, message = ("dependencies", name), f"{name}: {cause}"
                 self.faults.append(document.fault("invalid-lock", keys, message, _REPLACE))
             else:
                 self.entries[name] = _entry(table)
@@ -108,22 +108,14 @@ def public_requests(requests: Mapping[str, str]) -> dict[str, str]:
     return {name: public(text) for name, text in requests.items()}
 
 
-def salvage(text: str, requests: Mapping[str, str]) -> dict[str, Entry]:
-    """The entries of a conflicted lock that its two sides do not dispute."""
+def salvage(text: str) -> dict[str, Entry]:
+    """The entries of a conflicted lock that its two sides do not dispute, depth aside."""
     ours, theirs = (_readable_entries(side) for side in _sides(text))
-    kept = {}
-    for name in {**ours, **theirs}:
-        entries = [side[name] for side in (ours, theirs) if name in side]
-        # Where the sides name different revisions or paths, the manifest says which one won.
-        entries = [e for e in entries if e.version == public(requests.get(name, ""))] or entries
-        first, last = entries[0], entries[-1]
-        if (first.version, first.hash, first.dependencies) == (
-            last.version,
-            last.hash,
-            last.dependencies,
-        ):
-            kept[name] = first
-    return kept
+    return {
+        name: entry
+        for name, entry in (theirs | ours).items()
+        if replace(theirs.get(name, entry), depth=entry.depth) == entry
+    }
 
 
 def _sides(text: str) -> tuple[str, str]:

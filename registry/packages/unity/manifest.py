@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from registry.packages.addresses import public
 from registry.packages.unity.fields import Fields
 from registry.packages.unity.jsonfile import Document, Keys
 from registry.packages.unity.specifiers import NAME, flaw
@@ -67,7 +66,7 @@ class Manifest(Fields):
             scopes = self.items((*keys, "scopes"), str)
             for position, scope in scopes.items():
                 if not NAME.fullmatch(scope):
-                    message = f"the scope {public(scope)!r} can match no package"
+                    message = f"the scope {scope!r} can match no package"
                     fix = "Write a name or a namespace such as com.company, with no * or @."
                     self.report("invalid-scope", (*keys, "scopes", position), message, fix)
             overrides = bool(self.get((*keys, "overrideBuiltIns"), bool))

@@ -59,9 +59,27 @@ def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> di
         if entry.source == "embedded" and name not in present:
             folder = local_path(manifest.document.file.parent, entry.version)
             # Deleting the folder is how one goes back to the manifest's line.
-            if not find_package_json(folder) and (name not in manifest.requests or folder.is_dir()):
+            if not find_package_json(folder) and (
+                name not in manifest.requests or _is_empty(folder)
+            ):
                 absent[name] = entry
     return absent
+
+
+def without_vanished(on_disk: Entries, packages: Path) -> dict[str, Entry]:
+    """An embedded package that is gone is no reason to write a lock, but nor is it written."""
+    folders = {
+        n: local_path(packages, e.version) for n, e in on_disk.items() if e.source == "embedded"
+    }
+    gone = {
+        n for n, folder in folders.items() if not (find_package_json(folder) or _is_empty(folder))
+    }
+    return {name: entry for name, entry in on_disk.items() if name not in gone}
+
+
+def _is_empty(folder: Path) -> bool:
+    """As a submodule is before it is fetched."""
+    return folder.is_dir() and not any(folder.iterdir())
 
 
 def package_entry(name: str, text: str, document: Document, commit: str | None = None) -> Entry:

@@ -13,9 +13,13 @@ from registry.packages.unity.jsonfile import Document, raise_first
 from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle, render, salvage
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.plugin import LOCK
-from registry.packages.unity.project import package_entry, read_editor_version, supplied_on_disk
+from registry.packages.unity.project import (
+    package_entry,
+    read_editor_version,
+    supplied_on_disk,
+    without_vanished,
+)
 from registry.packages.unity.selection import THE_MANIFEST, Selection
-from registry.packages.unity.specifiers import local_path
 from registry.packages.unity.staleness import (
     git_requests,
     locked_commit,
@@ -35,7 +39,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
     if not manifest.uses_lock:
         warn(f"{request.manifest} sets enableLockFile to false, so Unity keeps no lock")
         return Resolution(lock=path, changes=())
-    locked, defect, newline = _old_lock(path, manifest, upgrade=request.upgrade)
+    locked, defect, newline = _old_lock(path, upgrade=request.upgrade)
     on_disk = supplied_on_disk(manifest, locked, warn)
     editor = Editor(read_editor_version(path.parent), locked, upgrade=request.upgrade)
     if not request.upgrade:
@@ -53,12 +57,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
                 warn(f"dependencies form a cycle: {' -> '.join(cycle)}")
             if request.check or not reasons:
                 return Resolution(lock=path, changes=reasons)
-    # An embedded package that has vanished is no reason to write a lock, but nor is it written.
-    on_disk = {
-        name: entry
-        for name, entry in on_disk.items()
-        if entry.source != "embedded" or local_path(path.parent, entry.version).is_dir()
-    }
+    on_disk = without_vanished(on_disk, path.parent)
     request.observer.begin(_ACTIVITY)
     try:
         entries = _select(request, manifest, on_disk, editor, {} if request.upgrade else locked)
@@ -68,7 +67,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
     return Resolution(lock=path, changes=changes, content=render(entries, locked, newline))
 
 
-def _old_lock(path: Path, manifest: Manifest, *, upgrade: bool) -> tuple[Entries, str | None, str]:
+def _old_lock(path: Path, *, upgrade: bool) -> tuple[Entries, str | None, str]:
     """Its usable entries, why it must be written whatever they say, and its line ending."""
     if not path.exists():
         return {}, "no lock to start from", "\n"
@@ -76,7 +75,7 @@ def _old_lock(path: Path, manifest: Manifest, *, upgrade: bool) -> tuple[Entries
         lock = Lock(Document.read(path))
         newline = "\r\n" if "\r\n" in lock.document.text else "\n"
         if lock.conflicted:
-            entries = salvage(lock.document.text, manifest.requests)
+            entries = salvage(lock.document.text)
             return entries, f"a merge conflict at line {lock.faults[0].line}", newline
         raise_first(lock.faults)
     except InputError:

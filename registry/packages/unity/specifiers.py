@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
-from registry.packages.addresses import public
 from registry.packages.unity import versions
 
 NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,213}", re.ASCII)
@@ -51,7 +50,7 @@ def flaw(text: str) -> tuple[str, str, str] | None:
     fix = "Write the lowest version that will do, such as 1.2.3."
     if re.search(r"^[\^~<>=*]|\|\|| - |^\d+(\.\d+)?(\.[xX*])*$", text.strip()):
         return "version-range", f"Unity takes plain versions, not ranges like {text!r}", fix
-    return "invalid-version", f"{public(text)!r} is not a version, a file: path or a git URL", fix
+    return "invalid-version", f"{text!r} is not a version, a file: path or a git URL", fix
 
 
 def _git_flaw(text: str) -> str | None:

@@ -258,6 +258,12 @@ def test_the_inference_package_must_fit(project, editor, asks, has, wanted):
     assert [(rule, severity) for rule, severity, _ in found(project)] == wanted
 
 
+def test_the_inference_package_is_judged_without_a_lock(project):
+    project.editor("6000.0.23f1")
+    project.ask({AGENTS: "3.0.0", BARRACUDA: "3.0.0"})
+    assert found(project) == [("inference-mismatch", "warning", 4)]
+
+
 def test_an_embedded_inference_package_has_the_version_in_its_folder(project):
     project.ask({}).embed(BARRACUDA, version="4.2.0-preview")
     project.resolve()

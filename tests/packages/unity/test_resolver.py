@@ -125,6 +125,20 @@ def test_only_an_upgrade_replaces_a_damaged_lock(locked, text):
     assert locked.entries == right
 
 
+def test_an_entry_in_conflict_is_fetched_again(locked, server):
+    right = locked.lock.read_text()
+    line = '      "version": "1.0.0",\n'
+    sides = f"<<<<<<< HEAD\n{line}=======\n{line.replace('1', '2')}>>>>>>> topic\n"
+    write(locked.lock, right.replace(line, sides, 1).replace('"z": "1.0.0"', '"z": "2.0.0"'))
+    locked.resolve()
+    assert locked.lock.read_text() == right
+
+
+def test_an_error_never_quotes_a_password(locked):
+    locked.ask({}, resolutionStrategy="https://ci:sesame@x.example")
+    fails(locked, InputError, "called 'https://x.example'")
+
+
 def test_a_project_can_do_without_a_lock(project):
     assert project.ask({"a": "1.0.0"}, enableLockFile=False).resolve() == ()
     assert not project.lock.exists()

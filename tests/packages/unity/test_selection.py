@@ -187,7 +187,7 @@ def test_an_upgrade_rewrites_a_lock_from_another_editor(project):
 
 def test_the_editors_own_cycle_is_no_error(project, server):
     project.editor("2023.2.20f1")
-    server.publish({f"{MATHS} 1.2.6": {}, f"{BURST} 1.8.13": {}, "com.unity.collections 1.4.0": {}})
+    server.publish({f"{MATHS} 1.2.6": {}})
     core, light = "com.unity.render-pipelines.core", "com.unity.rendering.light-transport"
     project.locked(
         {
