@@ -41,18 +41,19 @@ def current_fingerprints(
 
 
 def named_backends(project: Project) -> list[BackendPlugin]:
-    """Those in ``[backends]``, and those that a model names."""
+    """Those in ``[backends]``, and those that a model names, but for static ones."""
     targets = [*project.targets, *(x for each in manifest_checks(project) for x in each.backends)]
-    return list({plugin.name: plugin for plugin in map(_plugin, targets)}.values())
+    names = dict.fromkeys(map(_backend_name, targets))
+    return [installed().backends[name] for name in names if name in installed().backends]
 
 
-def _plugin(target: str) -> BackendPlugin:
-    return installed().backend(split_target(target)[0])
+def _backend_name(target: str) -> str:
+    return installed().any_backend(split_target(target)[0]).name
 
 
 def _applies(check: ModelCheck, plugin: BackendPlugin) -> bool:
     """A target's specifier does not excuse other releases: they are just unchecked."""
-    named = not check.backends or plugin in map(_plugin, check.backends)
+    named = not check.backends or plugin.name in map(_backend_name, check.backends)
     return named and check.format in plugin.formats
 
 

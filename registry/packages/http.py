@@ -42,6 +42,10 @@ class Page:
     body: bytes
 
 
+class LoopError(UnavailableError):
+    """The server knew the request's ``Via`` header for its own."""
+
+
 class _TransientError(Exception):
     def __init__(self, cause: str, wait: float | None = None) -> None:
         super().__init__(cause)
@@ -55,8 +59,11 @@ class Client:
     not follow a redirect to another host.
     """
 
-    def __init__(self, *, offline: bool = False) -> None:
+    def __init__(self, *, offline: bool = False, via: str | None = None) -> None:
         self.offline = offline
+        self._headers = {"User-Agent": f"backend-registry/{__version__}"}
+        if via:
+            self._headers["Via"] = via
         self._timeout = _timeout()
         self._connecting = threading.Lock()
         self._session: httpx.Client | None = None
@@ -164,7 +171,7 @@ class Client:
                         verify=_tls_context(),
                         follow_redirects=True,
                         timeout=self._timeout,
-                        headers={"User-Agent": f"backend-registry/{__version__}"},
+                        headers=self._headers,
                     )
                 except (ImportError, ValueError, httpx.InvalidURL) as error:
                     raise InputError(redact(f"the proxy settings are unusable: {error}")) from None
@@ -221,7 +228,8 @@ def _check_status(response: httpx.Response, url: str) -> None:
             hint="The credentials were refused." if sent else "It needs credentials.",
         )
     if not response.is_success:
-        raise UnavailableError(f"{redact(url)} answered {status}")
+        kind = LoopError if response.status_code == httpx.codes.LOOP_DETECTED else UnavailableError
+        raise kind(f"{redact(url)} answered {status}")
 
 
 def _retry_after(header: str | None) -> float | None:

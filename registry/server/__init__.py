@@ -1,0 +1,1 @@
+"""A read-only package index that offers only verified releases."""
