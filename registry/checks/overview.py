@@ -34,8 +34,10 @@ class BackendOverview:
     formats: tuple[str, ...]
     options: Mapping[str, OptionValue]
     source: str
-    """Where its releases come from: ``project``, ``bundled``, ``host`` or ``index``."""
+    """Where its releases come from: ``project``, ``bundled``, ``host`` or ``index``; or its
+    ``documentation``."""
     releases: tuple[ReleaseOverview, ...]
+    static: bool = False
 
 
 def backends(directory: str | os.PathLike[str] = ".") -> list[BackendOverview]:
@@ -72,6 +74,19 @@ def backends(directory: str | os.PathLike[str] = ".") -> list[BackendOverview]:
                 plugin.configure(project.options(name)),
                 "project" if own else "bundled" if locked else unlocked,
                 tuple(releases),
+            )
+        )
+    for name, static in installed().static_backends.items():
+        overviews.append(
+            BackendOverview(
+                name,
+                static.distribution,
+                static.summary,
+                (".onnx",),
+                static.configure(project.options(name)),
+                "documentation",
+                tuple(ReleaseOverview(x, (), False, 0, ()) for x in static.documented()),
+                static=True,
             )
         )
     return overviews

@@ -1,9 +1,26 @@
 """What a plugin can add. Hooks only register things; behaviour lives in what they return."""
 
-from registry.hooks.backends import BackendPlugin, Option
+from registry.hooks.backends import (
+    BackendPlugin,
+    ModelFacts,
+    Option,
+    StaticBackend,
+    StaticRelease,
+    StaticTarget,
+)
 from registry.hooks.suites import Case, Suite
 
-__all__ = ["BackendPlugin", "Case", "Option", "Suite", "hookimpl"]
+__all__ = [
+    "BackendPlugin",
+    "Case",
+    "ModelFacts",
+    "Option",
+    "StaticBackend",
+    "StaticRelease",
+    "StaticTarget",
+    "Suite",
+    "hookimpl",
+]
 
 try:
     from pluggy import HookimplMarker

@@ -21,15 +21,31 @@ class Option:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BackendPlugin:
-    """Describes a backend without importing it."""
-
+class _Described:
     name: str
     distribution: str
-    adapter: str
-    """``"module:Class"`` of the ``Backend`` that workers create."""
     summary: str = ""
     options: Mapping[str, Option] = field(default_factory=dict)
+
+    def configure(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
+        """Every option's value: those given, checked, and the defaults of the rest."""
+        values = {name: option.default for name, option in self.options.items()}
+        for name, value in given.items():
+            if name not in self.options:
+                raise InputError(
+                    f"the {self.name} backend has no option {name!r}",
+                    hint=f"Its options are: {', '.join(self.options) or 'none'}.",
+                )
+            values[name] = _convert(f"{self.name} option {name}", self.options[name], value)
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendPlugin(_Described):
+    """Describes a backend without importing it."""
+
+    adapter: str
+    """``"module:Class"`` of the ``Backend`` that workers create."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables set wherever the backend is imported, such as those that stop telemetry."""
     formats: Sequence[str] = (".onnx",)
@@ -59,17 +75,48 @@ class BackendPlugin:
             if SpecifierSet(releases).contains(version, prereleases=True)
         ]
 
-    def configure(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
-        """Every option's value: those given, checked, and the defaults of the rest."""
-        values = {name: option.default for name, option in self.options.items()}
-        for name, value in given.items():
-            if name not in self.options:
-                raise InputError(
-                    f"the {self.name} backend has no option {name!r}",
-                    hint=f"Its options are: {', '.join(self.options) or 'none'}.",
-                )
-            values[name] = _convert(f"{self.name} option {name}", self.options[name], value)
-        return values
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFacts:
+    """What a static backend is told of a model."""
+
+    operators: Sequence[str]
+    """One from another domain than ONNX's own is written ``domain.Name``."""
+    opsets: Mapping[str, int]
+    """By domain; ONNX's own is ``ai.onnx``."""
+    policy_api: int | None = None
+    """An ML-Agents policy's ``version_number``."""
+    policy_memory: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class StaticTarget:
+    """The releases that a user asks a static backend for."""
+
+    versions: str
+    """The specifier as it was typed, or nothing."""
+    pick: str
+    """``all``, ``minor`` or ``latest``."""
+    options: Mapping[str, OptionValue]
+    folders: Sequence[Path]
+    """Where to look for a project that names the release, likeliest first."""
+
+
+@dataclass(frozen=True)
+class StaticRelease:
+    version: str
+    judge: Callable[[ModelFacts], Mapping[str, str]]
+    """Returns warnings by rule, or raises ``UnsupportedError`` or ``UnavailableError``."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StaticBackend(_Described):
+    """A backend that cannot be run here, so ONNX models are judged by what it documents."""
+
+    documented: Callable[[], Sequence[str]]
+    """The versions that it can judge, oldest first."""
+    releases: Callable[[StaticTarget], Sequence[StaticRelease]]
+    """What a target means, oldest first. Raises ``InputError`` for a bad specifier."""
 
 
 def _convert(label: str, option: Option, value: object) -> OptionValue:

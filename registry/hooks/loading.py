@@ -10,7 +10,7 @@ import pluggy
 
 from registry.errors import InputError, describe
 from registry.hooks import specs
-from registry.hooks.backends import BackendPlugin
+from registry.hooks.backends import BackendPlugin, StaticBackend
 from registry.hooks.ecosystems import Ecosystem
 from registry.hooks.suites import Suite
 
@@ -22,17 +22,30 @@ _T = TypeVar("_T")
 @dataclass
 class Plugins:
     backends: dict[str, BackendPlugin] = field(default_factory=dict)
+    static_backends: dict[str, StaticBackend] = field(default_factory=dict)
     suites: dict[str, Suite] = field(default_factory=dict)
     ecosystems: dict[str, Ecosystem] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Why each broken plugin did not load, by its entry point."""
 
-    def backend(self, name: str) -> BackendPlugin:
+    def any_backend(self, name: str) -> BackendPlugin | StaticBackend:
         """The backend of that name, or else the one whose distribution has that name."""
-        aliases = {each.distribution.lower(): each for each in self.backends.values()}
-        if name.lower() not in self.backends and name.lower() in aliases:
+        known = self.backends | self.static_backends
+        aliases = {each.distribution.lower(): each for each in known.values()}
+        if name.lower() not in known and name.lower() in aliases:
             return aliases[name.lower()]
-        return self._find("backend", name, self.backends)
+        return self._find("backend", name, known)
+
+    def backend(self, name: str) -> BackendPlugin:
+        """The same, for a caller that will install or run it."""
+        found = self.any_backend(name)
+        if isinstance(found, StaticBackend):
+            raise InputError(
+                f"{found.name} is a static backend: it cannot be installed or run here",
+                hint=f"`registry check-model MODEL --backend {found.name}` judges a model by "
+                "what it documents.",
+            )
+        return found
 
     def suite(self, name: str) -> Suite:
         return self._find("suite", name, self.suites)
@@ -64,19 +77,26 @@ def _register(entry: EntryPoint, plugins: Plugins) -> None:
     manager.add_hookspecs(specs)
     manager.register(entry.load(), name=entry.name)
     manager.check_pending()
-    backends = _named(manager.hook.registry_backends(), BackendPlugin, plugins.backends)
-    suites = _named(manager.hook.registry_suites(), Suite, plugins.suites)
-    ecosystems = _named(manager.hook.registry_ecosystems(), Ecosystem, plugins.ecosystems)
-    plugins.backends.update(backends)
+    taken = plugins.backends | plugins.static_backends
+    backends = _named(manager.hook.registry_backends(), (BackendPlugin, StaticBackend), taken)
+    suites = _named(manager.hook.registry_suites(), (Suite,), plugins.suites)
+    ecosystems = _named(manager.hook.registry_ecosystems(), (Ecosystem,), plugins.ecosystems)
+    for name, backend in backends.items():
+        if isinstance(backend, StaticBackend):
+            plugins.static_backends[name] = backend
+        else:
+            plugins.backends[name] = backend
     plugins.suites.update(suites)
     plugins.ecosystems.update(ecosystems)
 
 
-def _named(answers: list[Any], kind: type, taken: Mapping[str, object]) -> dict[str, Any]:
+def _named(
+    answers: list[Any], kinds: tuple[type, ...], taken: Mapping[str, object]
+) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for item in (item for answer in answers for item in answer):
-        if not isinstance(item, kind):
-            raise TypeError(f"a hook returned {type(item).__name__}, not {kind.__name__}")
+        if not isinstance(item, kinds):
+            raise TypeError(f"a hook returned {type(item).__name__}, not {kinds[0].__name__}")
         name = vars(item)["name"]
         if not name.replace("-", "").replace("_", "").isalnum() or name != name.lower():
             raise ValueError(f"the name {name!r} must be lower-case letters, digits, - and _")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pluggy
 
-from registry.hooks.backends import BackendPlugin
+from registry.hooks.backends import BackendPlugin, StaticBackend
 from registry.hooks.ecosystems import Ecosystem
 from registry.hooks.suites import Suite
 
@@ -12,7 +12,7 @@ hookspec = pluggy.HookspecMarker("registry")
 
 
 @hookspec
-def registry_backends() -> Iterable[BackendPlugin]:
+def registry_backends() -> Iterable[BackendPlugin | StaticBackend]:
     """Return the backends that this plugin adds."""
     return ()
 

@@ -12,6 +12,7 @@ _SOURCES = {
     "bundled": "from the bundled lock",
     "host": "the copy installed with registry",
     "index": "none locked; the newest on the index is used",
+    "documentation": "static; nothing is run, and models are judged by the manuals of",
 }
 
 
@@ -26,7 +27,9 @@ def _backend(backend: BackendOverview) -> str:
         listed = ", ".join(f"{name}={value}" for name, value in backend.options.items())
         lines.append(paragraph(f"options: {listed}", 2))
     lines.append(f"  releases: {_SOURCES[backend.source]}")
-    if backend.releases:
+    if backend.static:
+        lines.append(paragraph(", ".join(release.version for release in backend.releases), 4))
+    elif backend.releases:
         lines.append(table([_release(release) for release in backend.releases]))
     return "\n".join(lines)
 

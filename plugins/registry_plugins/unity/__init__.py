@@ -1,0 +1,40 @@
+"""Unity's inference packages. They run only inside Unity, so they are static backends."""
+
+from functools import partial
+
+from registry.hooks import Option, StaticBackend, StaticRelease, StaticTarget, hookimpl
+
+ML_AGENTS_OPTION = "ml-agents"
+_PACKAGES = {
+    "barracuda": ("com.unity.barracuda", "Unity's Barracuda"),
+    "sentis": ("com.unity.sentis", "Unity's Sentis"),
+    "inference-engine": ("com.unity.ai.inference", "Unity's Inference Engine"),
+}
+
+
+@hookimpl
+def registry_backends() -> list[StaticBackend]:
+    option = Option("auto", "The version of the ML-Agents package that loads a policy")
+    return [
+        StaticBackend(
+            name=name,
+            distribution=package,
+            summary=summary,
+            options={ML_AGENTS_OPTION: option},
+            documented=partial(_documented, package),
+            releases=partial(_releases, package),
+        )
+        for name, (package, summary) in _PACKAGES.items()
+    ]
+
+
+def _documented(package: str) -> list[str]:
+    from registry_plugins.unity.table import documentation
+
+    return list(documentation(package))
+
+
+def _releases(package: str, target: StaticTarget) -> list[StaticRelease]:
+    from registry_plugins.unity.releases import find_releases
+
+    return find_releases(package, target)
