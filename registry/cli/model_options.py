@@ -30,6 +30,12 @@ def _files(name: str, description: str) -> Callable[[_F], _F]:
     return click.option(name, multiple=True, type=click.Path(), metavar="NPZ", help=description)
 
 
+prefab = click.option(
+    "--prefab",
+    type=click.Path(),
+    metavar="FILE",
+    help="Compare a policy with the agents in this prefab or scene.",
+)
 _OPTIONS = [
     click.option(
         "--backend", "backends", multiple=True, metavar="TARGET", help="Releases to run on."
@@ -37,6 +43,10 @@ _OPTIONS = [
     _files("--inputs", "A sample's inputs; by default they are generated."),
     _files("--expected", "The right outputs for each --inputs."),
     click.option("--baseline", metavar="TARGET", help="The release to compare the others with."),
+    click.option(
+        "--demo", type=click.Path(), metavar="FILE", help="Replay this recording through a policy."
+    ),
+    prefab,
     click.option("--rtol", type=Number(0), metavar="X", help="Relative tolerance (float32: 1e-3)."),
     click.option("--atol", type=Number(0), metavar="X", help="Absolute tolerance (float32: 1e-4)."),
     click.option(

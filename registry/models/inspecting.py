@@ -14,12 +14,18 @@ def inspect(
     file: str | os.PathLike[str],
     *,
     npz: str | os.PathLike[str] | None = None,
+    prefab: str | os.PathLike[str] | None = None,
     observer: Observer = SILENT,
 ) -> dict[str, Any]:
-    """Plain data whose ``kind`` is ``model`` or ``demo``. ``npz`` exports a demo's arrays."""
+    """Plain data whose ``kind`` is ``model`` or ``demo``.
+
+    ``npz`` exports a demo's arrays. ``prefab`` compares a policy with the agents in that file.
+    """
     path = Path(file)
     suffix = path.suffix.lower()
     if suffix == ".demo":
+        if prefab is not None:
+            raise InputError("--prefab is for a policy, not for a demo", file=path)
         from registry.recordings.summary import export_demo, summarize_demo
 
         summary = summarize_demo(path, observer=observer)
@@ -32,4 +38,7 @@ def inspect(
         raise InputError(f"{suffix} files can run code, so only a worker opens them", file=path)
     from registry.models.summary import summarize_model
 
-    return {"kind": "model", **asdict(summarize_model(path))}
+    return {
+        "kind": "model",
+        **asdict(summarize_model(path, None if prefab is None else Path(prefab))),
+    }

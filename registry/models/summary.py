@@ -1,14 +1,20 @@
-"""Describe an ONNX model without running it."""
+"""Describe an ONNX model."""
 
 import math
+import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 
+from registry.models.contract import Contract
+from registry.models.fitting import prefab_findings
+from registry.models.policy_outputs import run_on_oracle
 from registry.models.reading import all_nodes, all_tensors, describe_model, read_proto
+from registry.models.review import review_model
 from registry.runtime.model import TensorSpec
+from registry.support.findings import Finding
 
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
 
@@ -28,25 +34,32 @@ class ModelSummary:
     parameters: int
     weight_bytes: int
     side_files: tuple[str, ...]
+    policy: Contract | None
+    findings: list[Finding]
 
 
-def summarize_model(path: Path) -> ModelSummary:
+def summarize_model(path: Path, prefab: Path | None = None) -> ModelSummary:
     proto = read_proto(path)
     model = describe_model(proto, path)
     tensors = list(all_tensors(proto))
+    with tempfile.TemporaryDirectory(prefix="registry-") as scratch:
+        review = review_model(proto, model, str(path), run_on_oracle, Path(scratch))
+    findings = review.findings + (prefab_findings(review.contract, path, prefab) if prefab else [])
     return ModelSummary(
         path=str(path),
         producer=proto.producer_name,
         producer_version=proto.producer_version,
         model_version=proto.model_version,
         ir_version=proto.ir_version,
-        opsets={opset.domain or "ai.onnx": opset.version for opset in proto.opset_import},
+        opsets=dict(review.facts.opsets),
         inputs=model.inputs,
         outputs=model.outputs,
         operators=dict(sorted(Counter(node.op_type for node in all_nodes(proto)).items())),
         parameters=sum(math.prod(tensor.dims) for tensor in tensors),
         weight_bytes=sum(map(_bytes_in, tensors)),
         side_files=tuple(x.relative_to(model.path.parent).as_posix() for x in model.side_files),
+        policy=review.contract,
+        findings=findings,
     )
 
 

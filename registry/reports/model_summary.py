@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from registry.models.contract import actions_text
 from registry.models.samples import shape_text
+from registry.reports.findings import findings_text
 from registry.reports.text import paragraph, printable, size_text, table
+from registry.support.findings import Finding
 
 
 def model_summary_text(model: Mapping[str, Any]) -> str:
@@ -21,4 +24,15 @@ def model_summary_text(model: Mapping[str, Any]) -> str:
         lines += [title, table(rows) or "  none"]
     operators = model["operators"]
     counts = ", ".join(f"{name}*{n}" if n > 1 else name for name, n in operators.items())
-    return "\n".join([*lines, f"operators ({sum(operators.values())} nodes)", paragraph(counts, 2)])
+    lines += [f"operators ({sum(operators.values())} nodes)", paragraph(counts, 2)]
+    if policy := model["policy"]:
+        actions = actions_text(policy["continuous"], policy["branches"] or policy["discrete"])
+        rows = [
+            ["  model API", str(policy["api"] or "not given")],
+            ["  actions", actions + (", also deterministic" if policy["deterministic"] else "")],
+            ["  memory", str(policy["memory"] or "none")],
+        ]
+        lines += ["ML-Agents policy", table(rows)]
+    if model["findings"]:
+        lines += ["", findings_text([Finding(**each) for each in model["findings"]])]
+    return "\n".join(lines)

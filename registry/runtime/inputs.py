@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,13 +53,21 @@ class Input:
 
 
 def read_inputs(model: Model) -> dict[str, Input]:
+    """Like ``listed_inputs``, but raises if one breaks the contract."""
+    inputs = listed_inputs(model)
+    for item in inputs.values():
+        if fault := dtype_fault(item) or next(shape_faults(item), None):
+            raise PolicyError(fault)
+    return inputs
+
+
+def listed_inputs(model: Model) -> dict[str, Input]:
     """The inputs by their plain names, in name order. An open size counts as 1 in ``dims``."""
     inputs = {}
     for spec in sorted(model.inputs, key=lambda spec: spec.name):
         name = names.plain(spec.name)
         dims = tuple(size if isinstance(size, int) else 1 for size in spec.shape or ())
         inputs[name] = Input(spec, _role(name), dims)
-        _check(inputs[name])
     return inputs
 
 
@@ -128,15 +136,22 @@ def _role(name: str) -> str | None:
     return name if name in _RULES else None
 
 
-def _check(item: Input) -> None:
-    name, dtype, shape = item.spec.name, item.spec.dtype, item.spec.shape
-    dtypes, ranks = _RULES[item.role] if item.role else (FLOATS + INTS, range(5))
-    if dtype not in dtypes:
-        raise PolicyError(f"the input {name} is {dtype or 'untyped'}, not {' or '.join(dtypes)}")
+def dtype_fault(item: Input) -> str | None:
+    dtypes = _RULES[item.role][0] if item.role else FLOATS + INTS
+    if item.spec.dtype in dtypes:
+        return None
+    return (
+        f"the input {item.spec.name} is {item.spec.dtype or 'untyped'}, not {' or '.join(dtypes)}"
+    )
+
+
+def shape_faults(item: Input) -> Iterator[str]:
+    name, shape = item.spec.name, item.spec.shape
+    ranks = _RULES[item.role][1] if item.role else range(5)
     if len(item.dims) not in ranks:
         found = "no declared shape" if shape is None else f"rank {len(shape)}"
-        raise PolicyError(f"the input {name} has {found}, not rank {' or '.join(map(str, ranks))}")
-    if item.role and item.role not in _SCALARS and shape and shape[1:] != item.dims[1:]:
-        raise PolicyError(f"the input {name} has open sizes besides its batch: {list(shape)}")
-    if item.role == names.RECURRENT_IN and item.dims[1:-1] not in ((), (1,)):
-        raise PolicyError(f"the input {name} holds {item.dims[1]} steps of memory, not one")
+        yield f"the input {name} has {found}, not rank {' or '.join(map(str, ranks))}"
+    elif item.role and item.role not in _SCALARS and shape and shape[1:] != item.dims[1:]:
+        yield f"the input {name} has open sizes besides its batch: {list(shape)}"
+    elif item.role == names.RECURRENT_IN and item.dims[1:-1] not in ((), (1,)):
+        yield f"the input {name} holds {item.dims[1]} steps of memory, not one"

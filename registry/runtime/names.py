@@ -1,4 +1,7 @@
-"""The tensor names of the ML-Agents contract."""
+"""The tensor names of the ML-Agents contract, and the order of its sensors' names."""
+
+import unicodedata
+from functools import lru_cache
 
 VECTOR_OBSERVATION = "vector_observation"
 ACTION_MASKS = "action_masks"
@@ -12,9 +15,11 @@ VERSION = "version_number"
 MEMORY_SIZE = "memory_size"
 CONTINUOUS = "continuous_actions"
 DISCRETE = "discrete_actions"
+CONTINUOUS_SIZE = "continuous_action_output_shape"
 BRANCH_SIZES = "discrete_action_output_shape"
 RECURRENT_OUT = "recurrent_out"
 DEPRECATED_ACTION = "action"
+DEPRECATED_SIZE = "action_output_shape"
 IS_CONTINUOUS = "is_continuous_control"
 
 # Prefixes.
@@ -35,3 +40,12 @@ def number(name: str, prefix: str) -> int | None:
     digits = name.removeprefix(prefix)
     plausible = digits != name and digits.isdecimal() and len(digits) <= 4
     return int(digits) if plausible and str(int(digits)) == digits else None
+
+
+@lru_cache(maxsize=1024)
+def name_order(name: str) -> tuple[tuple[tuple[int, str], ...], str, str]:
+    """.NET's invariant culture: punctuation, digits, letters; accents and case only break ties."""
+    parts = unicodedata.normalize("NFD", name)
+    plain = [char for char in parts.lower() if not unicodedata.combining(char)]
+    ranks = tuple((2 if char.isalpha() else int(char.isdigit()), char) for char in plain)
+    return ranks, parts.lower(), name.swapcase()

@@ -76,14 +76,18 @@ def read_policy(
     return Policy(api, sensor_shapes(inputs), width, sizes, memory, continuous, discrete)
 
 
-def _trial_run(session: Session, inputs: Mapping[str, Input], mask: int) -> Outputs:
+def trial_feed(inputs: Mapping[str, Input], mask: int = 1) -> dict[str, NDArray[Any]]:
     """One agent that observes zeros."""
     values = {names.ACTION_MASKS: mask, names.BATCH_SIZE: 1, names.SEQUENCE_LENGTH: 1}
-    feeds = {
+    return {
         item.spec.name: np.full(item.dims, values.get(name, 0), item.spec.dtype)
         for name, item in inputs.items()
     }
-    return {names.plain(name): array.copy() for name, array in session.run(feeds).items()}
+
+
+def _trial_run(session: Session, inputs: Mapping[str, Input], mask: int) -> Outputs:
+    outputs = session.run(trial_feed(inputs, mask))
+    return {names.plain(name): array.copy() for name, array in outputs.items()}
 
 
 def _constants(outputs: Outputs, name: str) -> list[int]:

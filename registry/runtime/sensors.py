@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import unicodedata
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from registry.errors import InputError, PolicyError, ShapeError
+from registry.runtime.names import name_order
 from registry.runtime.shape import Shape
 from registry.runtime.writer import ObservationWriter, numbers, upright_rgb
 
@@ -192,15 +191,6 @@ def sort_sensors(sensors: Iterable[Sensor]) -> list[Sensor]:
         if first.name == second.name:
             raise PolicyError(f"an agent has two sensors named {first.name!r}")
     return ordered
-
-
-@lru_cache(maxsize=1024)
-def name_order(name: str) -> tuple[tuple[tuple[int, str], ...], str, str]:
-    """.NET's invariant culture: punctuation, digits, letters; accents and case only break ties."""
-    parts = unicodedata.normalize("NFD", name)
-    plain = [char for char in parts.lower() if not unicodedata.combining(char)]
-    ranks = tuple((2 if char.isalpha() else int(char.isdigit()), char) for char in plain)
-    return ranks, parts.lower(), name.swapcase()
 
 
 def check_sensors(sensors: Sequence[Sensor], shapes: Sequence[tuple[int, ...]]) -> None:
