@@ -3,6 +3,7 @@
 RegistryError
     InputError          bad usage or unreadable input (exit 2)
         PolicyError     a model, or the agents given to it, break the ML-Agents contract
+        FeedError       inputs do not fit a model that only its backend can read
     UnavailableError    the network, an install or an interpreter let us down (exit 3)
     ConflictError       requirements that nothing satisfies, or a conflicted lock (exit 1)
     TensorTypeError     a float tensor used as int, or the reverse
@@ -51,6 +52,10 @@ class InputError(RegistryError):
 
 class PolicyError(InputError):
     """A model, or the agents given to it, break the ML-Agents contract."""
+
+
+class FeedError(InputError):
+    """Inputs do not fit a model that only its backend can read."""
 
 
 class UnavailableError(RegistryError):

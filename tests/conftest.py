@@ -34,3 +34,11 @@ def corpus():
     folder = Path(__file__).parents[2] / "shared" / "corpus"
     assert folder.is_dir(), f"the corpus tests need {folder}"
     return folder
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    from tests.helpers.toy import toy_project
+
+    with toy_project(tmp_path, monkeypatch) as project:
+        yield project

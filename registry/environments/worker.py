@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 from registry import runtime
 from registry.environments.environment import Environment
 from registry.environments.machine import NUMERIC_VARIABLES
-from registry.errors import CrashError, HangError, UnavailableError, VerdictError
+from registry.errors import CrashError, FeedError, HangError, UnavailableError, VerdictError
 from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.runtime import wire
 from registry.runtime.references import module_of
@@ -96,6 +96,9 @@ class Worker:
         reply = self._exchange(request, timeout)
         if "unavailable" in reply:
             raise UnavailableError(reply["unavailable"])
+        if "refused" in reply:
+            model = arguments.get("model")
+            raise FeedError(reply["refused"], file=model and model.path)
         if "verdict" in reply:
             raise _FAILURES[reply["verdict"]](reply["message"], detail=reply["detail"])
         return reply["value"]

@@ -61,7 +61,7 @@ def bisection_report(found: "Bisection") -> str:
         *problems(explained if found.release else found.results),
         table(facts),
         paragraph(f"Nodes ({len(found.nodes)}): {nodes}") if nodes else "",
-        "\n".join(paragraph(f"- {note}") for note in found.notes),
+        "\n".join("- " + paragraph(note, 2).lstrip() for note in found.notes),
     ]
     return "\n\n".join(filter(None, parts))
 

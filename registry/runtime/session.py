@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from registry.errors import LoadError, RunError, UnavailableError, VerdictError, describe
+from registry.errors import FeedError, LoadError, RunError, UnavailableError, VerdictError, describe
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
 
@@ -52,7 +52,7 @@ class Session:
 def blamed_as(verdict: type[VerdictError]) -> Iterator[None]:
     try:
         yield
-    except (VerdictError, UnavailableError):
+    except (VerdictError, FeedError, UnavailableError):
         raise
     except Exception as error:
         raise verdict(describe(error)) from error

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
-from registry.errors import RunError, UnavailableError, VerdictError, describe
+from registry.errors import FeedError, RunError, UnavailableError, VerdictError, describe
 from registry.runtime import wire
 from registry.runtime.references import resolve
 
@@ -43,6 +43,8 @@ def _answer(backend: object, message: bytes, origins: dict[str, str]) -> bytes:
         request = wire.loads(message)
         origins.update(request["origins"])
         return wire.dumps({"value": resolve(request["function"])(backend, **request["arguments"])})
+    except FeedError as error:
+        return wire.dumps({"refused": str(error)})
     except UnavailableError as error:
         return wire.dumps({"unavailable": str(error)})
     except Exception as error:

@@ -7,7 +7,14 @@ import pytest
 from onnx import TensorProto, helper
 
 from registry import load_backend, load_model
-from registry.errors import InputError, LoadError, RunError, UnavailableError, UnsupportedError
+from registry.errors import (
+    FeedError,
+    InputError,
+    LoadError,
+    RunError,
+    UnavailableError,
+    UnsupportedError,
+)
 from registry.hooks.loading import installed
 from registry.models.building import node
 from registry.runtime import Model, Session
@@ -146,9 +153,9 @@ def test_torch_files_take_inputs_by_name_or_else_in_order(saved, torch):
     expected = {"output_0": -2 * X, "output_1": 2 * X}
     assert compare(loaded.run({"right": 3 * X, "left": x}), expected)["exact"]
     assert compare(loaded.run({"arr_0": x, "arr_1": 3 * X}), expected)["exact"]
-    with pytest.raises(RunError, match="takes left, right, not right, lfet"):
+    with pytest.raises(FeedError, match="takes left, right, not right, lfet"):
         loaded.run({"right": x, "lfet": x})
-    with pytest.raises(RunError, match="right"):
+    with pytest.raises(FeedError, match="right"):
         loaded.run({"left": x})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from registry.errors import LoadError, RunError, describe
+from registry.errors import FeedError, LoadError, describe
 
 Program = Callable[[Mapping[str, Tensor]], dict[str, Tensor]]
 
@@ -35,7 +35,7 @@ def _load_exported(path: Path, device: Any) -> tuple[list[str], Callable[..., An
 
     def call(inputs: Mapping[str, Tensor]) -> Any:
         if missing := [name for name in names if name not in inputs]:
-            raise RunError(f"no value for the input {', '.join(missing)}")
+            raise FeedError(f"no value for the input {', '.join(missing)}")
         values = {**fixed, **inputs}
         args, kwargs = program.call_spec.in_spec.unflatten([values[leaf.name] for leaf in leaves])
         return module(*args, **kwargs)
@@ -60,7 +60,7 @@ def _name_inputs(inputs: Mapping[str, Tensor], names: Sequence[str]) -> dict[str
         return dict(zip(inputs, tensors, strict=True))
     # Where only some names fit, going by order could swap two inputs unseen.
     if inputs.keys() & set(names) or len(inputs) > len(names):
-        raise RunError(f"the model takes {', '.join(names) or 'nothing'}, not {', '.join(inputs)}")
+        raise FeedError(f"the model takes {', '.join(names) or 'nothing'}, not {', '.join(inputs)}")
     return dict(zip(names, tensors, strict=False))
 
 

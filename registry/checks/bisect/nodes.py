@@ -1,7 +1,9 @@
 """Find the fewest nodes that still fail in the same way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import onnx
@@ -51,23 +53,30 @@ def whole_example(failure: Failure) -> Example | None:
     return None
 
 
-def find_witness(failure: Failure, whole: Example, others: list[Oracle]) -> Oracle | None:
-    """Something that gets the whole model right, and so can speak for its parts."""
-    for oracle in filter(None, [failure.good, *others, Oracle(failure.bad.candidate, True)]):
-        try:
-            outputs = _outputs(failure, oracle, whole.model, whole.sample.inputs)
-            compare(outputs, whole.sample.expected, failure.check.rtol, failure.check.atol)
-        except VerdictError:
-            continue
-        return oracle
-    return None
+def find_witnesses(failure: Failure, whole: Example) -> list[Oracle]:
+    """Those that get the whole model right, and so can speak for its parts.
+
+    A good release can have faults of its own that only a part shows, so the reference seconds it.
+    """
+    check, sample = failure.check, whole.sample
+
+    def is_right(oracle: Oracle | None) -> bool:
+        with suppress(VerdictError):
+            if oracle:
+                outputs = _outputs(failure, oracle, whole.model, sample.inputs)
+                return bool(compare(outputs, sample.expected, check.rtol, check.atol))
+        return False
+
+    last_resorts = [*failure.oracles.in_order(check, []), Oracle(failure.bad.candidate, True)]
+    found = filter(is_right, [failure.good, *failure.oracles.references(check)])
+    return list(filter(None, found)) or list(islice(filter(is_right, last_resorts), 1))
 
 
 def smaller_examples(
-    failure: Failure, whole: Example, witness: Oracle, blame: Blame
+    failure: Failure, whole: Example, witnesses: Sequence[Oracle], blame: Blame
 ) -> Iterator[Example]:
     """Ever smaller examples. From the last, no one node can be removed."""
-    cutter = _Cutter(failure, whole.model, witness, blame)
+    cutter = _Cutter(failure, whole.model, witnesses, blame)
     piece = Source(read_proto(whole.model.path)).whole(whole.sample.inputs)
     if (example := cutter.attempt(piece, piece.computing(piece.outputs))) is None:
         return
@@ -97,7 +106,7 @@ def is_header_at_fault(failure: Failure, example: Example) -> bool:
 class _Cutter:
     failure: Failure
     original: Model
-    witness: Oracle
+    witnesses: Sequence[Oracle]
     blame: Blame
     found: int = 0
 
@@ -122,12 +131,24 @@ class _Cutter:
             return None
         if self.blame.cure and self.failure.error_of(arguments, self.blame.cure):
             return None
+        if not self._is_seconded(model, sample):
+            return None
         self.found += 1
-        return Example(model, sample, str(error), str(self.witness), smaller)
+        return Example(model, sample, str(error), " and ".join(map(str, self.witnesses)), smaller)
+
+    def _is_seconded(self, model: Model, sample: Sample) -> bool:
+        check = self.failure.check
+        try:
+            for witness in self.witnesses[1:]:
+                outputs = _outputs(self.failure, witness, model, sample.inputs)
+                compare(outputs, sample.expected, check.rtol, check.atol)
+        except VerdictError:
+            return False
+        return True
 
     def _run(self, piece: Piece) -> Arrays:
         model = save_variant(piece.to_proto(), self.original, self.failure.scratch / "cut.onnx")
-        outputs = _outputs(self.failure, self.witness, model, piece.inputs)
+        outputs = _outputs(self.failure, self.witnesses[0], model, piece.inputs)
         return {name: outputs[name] for name in piece.outputs}
 
 

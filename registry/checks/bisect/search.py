@@ -11,7 +11,7 @@ from registry.checks.bench import OutOfTimeError
 from registry.checks.bisect.failure import Failure
 from registry.checks.bisect.nodes import (
     Example,
-    find_witness,
+    find_witnesses,
     is_header_at_fault,
     smaller_examples,
     whole_example,
@@ -126,11 +126,10 @@ def _experiment(
         found.workaround = workaround(blame.optimizers)
     if failure.check.format != ONNX:
         return
-    witness = find_witness(failure, whole, failure.oracles.in_order(failure.check, []))
-    if witness is None:
+    if not (witnesses := find_witnesses(failure, whole)):
         found.notes.append("nothing else gets this model right, so its parts cannot be judged")
         return
     with observer.activity("Removing nodes"):
-        for example in smaller_examples(failure, whole, witness, blame):
+        for example in smaller_examples(failure, whole, witnesses, blame):
             examples[1:] = [example]
             found.nodes = [node.name for node in example.piece.nodes] if example.piece else []

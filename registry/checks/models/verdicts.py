@@ -7,7 +7,7 @@ from registry.checks.candidates import Candidate
 from registry.checks.conformance import run_cases, select_cases
 from registry.checks.matrix import Matrix
 from registry.checks.models.plan import Plan
-from registry.checks.models.request import ModelCheck
+from registry.checks.models.request import ONNX, ModelCheck
 from registry.results.result import Result
 
 _SUITES = ("sampling", "bernoulli")
@@ -34,12 +34,12 @@ def explained(
 ) -> list[Result]:
     results = []
     nothing_runs = all(result.verdict in ("run-error", "unavailable") for result in raw.values())
+    doubt = _doubt_about_inputs(check)
     for candidate, result in raw.items():
         if plan.problem and result.verdict == "pass":
             result = _unchecked(result, f"it runs, but {plan.problem}")
-        elif plan.problem and nothing_runs and not check.inputs and result.verdict == "run-error":
-            cause = "nothing runs it on the generated inputs, so give --inputs or --shape"
-            result = _unchecked(result, f"{cause}: {result.message}")
+        elif plan.problem and nothing_runs and doubt and result.verdict == "run-error":
+            result = _unchecked(result, f"{doubt}: {result.message}")
         elif result.verdict == "pass":
             result = _gated(result, plan, sampling.get((result.backend, result.version), ()))
         detail = {**result.detail, "inputs": plan.inputs}
@@ -48,6 +48,14 @@ def explained(
             detail["baseline_spread"] = plan.spread
         results.append(replace(result, detail=detail))
     return results
+
+
+def _doubt_about_inputs(check: ModelCheck) -> str | None:
+    if not check.inputs:
+        return "nothing runs it on the generated inputs, so give --inputs or --shape"
+    if check.format != ONNX:
+        return "nothing runs it on these inputs, so check their shapes and dtypes"
+    return None
 
 
 def _unchecked(result: Result, message: str) -> Result:
