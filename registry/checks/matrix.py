@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,8 +13,9 @@ from registry.checks.candidates import Candidate, find_candidates
 from registry.checks.commands import rerun_command
 from registry.checks.settings import Settings
 from registry.environments.machine import machine_identity, platform_name
+from registry.errors import InputError, UnavailableError
 from registry.packages.python.indexes import Indexes
-from registry.packages.python.project import find_project
+from registry.packages.python.project import Project, find_project
 from registry.packages.python.selection import Selector
 from registry.results import history
 from registry.results.result import Outcome, Result
@@ -42,9 +44,11 @@ Cell = tuple[Candidate, Subject]
 class Matrix:
     """One command's view of a project, its indexes and the result store."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, project: Project | None = None) -> None:
+        if settings.scheduler is not None:
+            _check_cluster(settings)
         self.settings = settings
-        self.project = find_project(Path(settings.directory))
+        self.project = project or find_project(Path(settings.directory))
         self.indexes = Indexes(self.project.addresses, settings.mirrors, offline=settings.offline)
         self.store = Store(settings.observer)
         self.deadline = math.inf
@@ -80,19 +84,17 @@ class Matrix:
     def run(self, tasks: Mapping[Cell, Task], *, per_worker: int) -> dict[Cell, Result]:
         """Spare cores share out a release's tasks, but never fewer than ``per_worker`` each."""
         jobs = self.settings.jobs or cores()
-        by_release: dict[Candidate, list[Subject]] = {}
-        for candidate, subject in tasks:
-            by_release.setdefault(candidate, []).append(subject)
-        batches = []
-        for candidate, subjects in by_release.items():
-            shares = max(1, min(jobs // len(by_release), len(subjects) // per_worker))
-            for share in range(shares):
-                batches.append(
-                    {(candidate, x): tasks[candidate, x] for x in subjects[share::shares]}
-                )
+        away = {cell: task for cell, task in tasks.items() if self._travels(cell[0])}
+        here = {cell: task for cell, task in tasks.items() if cell not in away}
+        results = {}
         with self.settings.observer.activity("Checking", len(tasks)) as advance:
+            if away:
+                from registry.checks.cluster.dispatch import run_on_cluster
+
+                results = run_on_cluster(self, away, per_worker, advance)
+            batches = batches_of(here, jobs, per_worker)
             done = parallel_map(lambda batch: self._run_batch(batch, advance), batches, jobs)
-        return {cell: self.result(*cell, x) for batch in done for cell, x in batch.items()}
+        return results | {cell: self.result(*cell, x) for y in done for cell, x in y.items()}
 
     def result(
         self, candidate: Candidate, subject: Subject, outcome: Outcome, *, stored: bool = False
@@ -140,11 +142,42 @@ class Matrix:
                 self.save(candidate, unsaved)
         return outcomes
 
+    def _travels(self, candidate: Candidate) -> bool:
+        """Whether a cluster runs it. One that has no Python here may have one there."""
+        return bool(self.settings.scheduler and (candidate.release or candidate.environment))
+
     def _key(self, candidate: Candidate, subject: Subject) -> str | None:
+        if self._travels(candidate):
+            return None  # Each machine keeps and reuses only what ran on it.
         if not (candidate.environment and candidate.environment.key) or subject.context is None:
             return None
         place = candidate.environment.key, machine_identity(), float(self.settings.timeout)
         return digest(fingerprint(candidate, subject), subject.context, place)
+
+
+def batches_of(tasks: Mapping[Cell, Task], jobs: int, per_worker: int) -> list[dict[Cell, Task]]:
+    """Each batch is for one release."""
+    by_release: dict[Candidate, list[Subject]] = {}
+    for candidate, subject in tasks:
+        by_release.setdefault(candidate, []).append(subject)
+    batches = []
+    for candidate, subjects in by_release.items():
+        shares = max(1, min(jobs // len(by_release), len(subjects) // per_worker))
+        for share in range(shares):
+            batches.append({(candidate, x): tasks[candidate, x] for x in subjects[share::shares]})
+    return batches
+
+
+def _check_cluster(settings: Settings) -> None:
+    if not (settings.scheduler or "").strip():
+        raise InputError("--scheduler is empty", hint="Give an address such as tcp://host:8786.")
+    if settings.python:
+        raise InputError("--python names an interpreter here, so it cannot go with --scheduler")
+    if find_spec("distributed") is None:
+        raise UnavailableError(
+            "--scheduler needs Dask, which is not installed",
+            hint="Install backend-registry with its `cluster` extra.",
+        )
 
 
 def fingerprint(candidate: Candidate, subject: Subject) -> str:

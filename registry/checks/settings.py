@@ -21,6 +21,8 @@ class Settings:
     """Seconds for one case or model."""
     jobs: int | None = None
     """How many workers run at once; by default, one per core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers run the releases."""
     fresh: bool = False
     """Ignore stored results."""
     offline: bool = False

@@ -61,6 +61,7 @@ _SETTINGS = [
         metavar="N",
         help="Workers at once (default: cores).",
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the releases on this Dask cluster."),
     click.option("--fresh", is_flag=True, help="Ignore stored results."),
     options.offline,
     options.mirrors,

@@ -1,11 +1,11 @@
 """Results laid out as a matrix: a row for each model or suite, a column for each release."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 
 from registry.checks.commands import shell_line
 from registry.results.merging import (
@@ -113,8 +113,9 @@ def rows_of(lanes: Sequence[Lane]) -> list[Row]:
 
 def shared_folder(rows: Sequence[Row]) -> str:
     """The folder that holds every model, with its last separator."""
-    start = commonprefix([row.name for row in rows if row.kind == "model"])
-    return start[: max(start.rfind("/"), start.rfind("\\")) + 1]
+    folders = [re.findall(r"[^/\\]*[/\\]", row.name) for row in rows if row.kind == "model"]
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "".join(parts[0] for parts in shared)
 
 
 def passed_everything(results: Sequence[Result], backend: str) -> list[str]:

@@ -45,18 +45,18 @@ def error_plot(row: Row, lanes: Sequence[Lane]) -> Plot | None:
 
     ticks = [(height(x), f"1e{x}" if x else "1") for x in (low, (low + high) // 2, high)]
     plot = Plot([(NO_VALUE, "no value"), *ticks, (EXACT, "exact")])
-    step = (RIGHT - LEFT) / sum(len(lane.versions) + 1 for lane in lanes)
+    step = (RIGHT - LEFT) / sum(len(lane.versions) for lane in lanes)
     start: float = LEFT
     for lane in lanes:
         plot.lines.append([])
-        for number, version in enumerate(lane.versions, 1):
+        for number, version in enumerate(lane.versions):
             cell = lane.cells[row].get(version)
             if cell and ((error := _error(cell)) is not None or cell.state == "failed"):
                 y = NO_VALUE if error is None else height(math.log10(error)) if error else EXACT
                 text = f"{lane.title} {version}: {cell.words}" + (f", {error:.2g}" if error else "")
-                x = round(start + number * step, 1)
+                x = round(start + (number + 0.5) * step, 1)
                 plot.lines[-1].append(Point(x, y, cell.state == "failed", text))
-        end = start + (len(lane.versions) + 1) * step
+        end = start + len(lane.versions) * step
         plot.labels += _labels(lane, start, end)
         plot.dividers.append(round(start, 1))
         start = end
@@ -77,4 +77,6 @@ def _labels(lane: Lane, start: float, end: float) -> list[tuple[float, str, str]
     middle = round((start + end) / 2, 1), "middle", lane.backend[: room + 2]
     if first == last or 2 * max(len(first), len(last)) + len(lane.backend) + 4 > room:
         return [middle]
-    return [(round(start + 3, 1), "start", first), middle, (round(end - 3, 1), "end", last)]
+    half = (end - start) / len(lane.versions) / 2
+    left, right = (max(3, half - len(text) * _LETTER / 2) for text in (first, last))
+    return [(round(start + left, 1), "start", first), middle, (round(end - right, 1), "end", last)]

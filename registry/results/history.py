@@ -2,27 +2,53 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from registry.errors import UnavailableError
 from registry.results.result import Result
 from registry.results.store import Store, checksum, fields_of
 from registry.support.digests import digest
 
 
-def record(store: Store, project: Path, results: Iterable[Result]) -> None:
-    """A result replaces an earlier one of the very same check. ``unavailable`` is not kept."""
+def record(store: Store, project: Path, results: Iterable[Result]) -> bool:
+    """A result replaces an earlier one of the very same check. ``unavailable`` is not kept.
+
+    False if the store could not be used.
+    """
     root, now = str(project.resolve()), time.time()
     rows = []
     for each in results:
         if each.verdict != "unavailable":
-            where = each.backend, each.version, each.platform, each.python, each.wheels
-            key = digest(where, each.subject, each.fingerprint)
+            key = digest(_check(each), each.python, each.wheels)
             document = json.dumps(vars(each)).encode()
             rows.append((root, key, now, document, checksum(key, document)))
-    if rows:
-        statement = "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)"
-        store.transaction(lambda database: database.executemany(statement, rows))
+    statement = "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)"
+    return not rows or bool(store.transaction(lambda x: x.executemany(statement, rows)))
+
+
+def record_imported(store: Store, project: Path, results: Collection[Result]) -> list[Result]:
+    """Record results from elsewhere, all or none, and return those that were news.
+
+    An old file cannot bring back a pass that a later run has overturned.
+    """
+    known = {_check(each): each for each in recorded(store, project)}
+
+    def is_news(result: Result) -> bool:
+        old = known.get(_check(result))
+        if old is None or (result.checked and old.checked and result.checked != old.checked):
+            return old is None or result.checked > old.checked
+        return result.status == "failed" and old.status != "failed"
+
+    news = [
+        replace(each, detail={**each.detail, "imported": True})
+        for each in sorted(results, key=lambda result: result.checked)
+        if each.verdict != "unavailable" and is_news(each)
+    ]
+    if not record(store, project, news):
+        raise UnavailableError("the results could not be stored", file=store.path)
+    return news
 
 
 def recorded(store: Store, project: Path) -> list[Result]:
@@ -36,3 +62,8 @@ def recorded(store: Store, project: Path) -> list[Result]:
     return [
         Result(**fields_of(x)) for key, x, seal in rows or () if seal == checksum(key, x or b"")
     ]
+
+
+def _check(result: Result) -> str:
+    where = [result.backend, result.version, result.platform, dict(result.options)]
+    return json.dumps([*where, result.subject, result.fingerprint], sort_keys=True)

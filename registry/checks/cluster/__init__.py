@@ -1,0 +1,1 @@
+"""Run the matrix on Dask distributed. Nothing imports this without a scheduler."""

@@ -1,0 +1,118 @@
+"""``report``: the matrix of a project's recorded results, or of JSON files from other machines."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.version import Version
+
+from registry.checks.matrix import Matrix
+from registry.checks.models.check import Report
+from registry.checks.models.request import File
+from registry.checks.models.safe import specifier
+from registry.checks.settings import Settings
+from registry.checks.standing import standing_results
+from registry.errors import InputError, RegistryError
+from registry.hooks.loading import installed
+from registry.packages.python.indexes import Indexes
+from registry.packages.python.published import published_versions
+from registry.results import history
+from registry.results.documents import read_document
+from registry.results.merging import merge, safe_releases
+from registry.results.result import Result
+from registry.support.findings import Finding
+
+
+def report(
+    files: Iterable[File] = (), *, store: bool = False, settings: Settings | None = None
+) -> Report:
+    """Merge those JSON files, or without any, show what the project has recorded.
+
+    With ``store``, the files' results are recorded for the project too.
+    """
+    paths = list(_expanded(files))
+    if store and not paths:
+        raise InputError("there is nothing to import", hint="Name the JSON files of results.")
+    documents = [read_document(path) for path in paths]
+    with Matrix(settings or Settings()) as matrix:
+        observer = matrix.settings.observer
+        for path, (own, _) in zip(paths, documents, strict=True):
+            if not own:
+                observer.warn(f"{path} holds no results")
+        if paths:
+            results = merge(result for own, _ in documents for result in own)
+        else:
+            recorded = history.recorded(matrix.store, matrix.project.root)
+            results = standing_results(recorded, matrix.project, observer)
+        if store:
+            _import(matrix, [result for own, _ in documents for result in own], results)
+        findings: list[Finding] = [*dict.fromkeys(x for _, own in documents for x in own)]
+        backends = sorted({result.backend for result in results if not result.static})
+        safe = {
+            name: _requirement(matrix, name, [x for x in results if x.backend == name])
+            for name in backends
+        }
+        return Report(results, safe, findings)
+
+
+def _expanded(files: Iterable[File]) -> Iterator[Path]:
+    """Windows shells leave patterns to the program."""
+    for name in (os.fspath(file) for file in files):
+        matches = [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
+        yield from map(Path, sorted(matches) or [name])
+
+
+def _import(matrix: Matrix, given: Sequence[Result], merged: Sequence[Result]) -> None:
+    observer = matrix.settings.observer
+    news = history.record_imported(matrix.store, matrix.project.root, merged)
+    observer.note(f"imported {len(news)} of {len(given)} results into {matrix.project.root}")
+    ran = [result for result in news if not result.static]
+    if loose := sum(not (x.fingerprint and x.platform and x.wheels) for x in ran):
+        observer.warn(
+            f"{loose} of them do not say which files, wheels and platform they are for, so they "
+            "are shown in reports but verify nothing"
+        )
+
+
+def _requirement(matrix: Matrix, backend: str, results: Sequence[Result]) -> str | None:
+    safe = _versions(safe_releases(results))
+    if not safe:
+        return None
+    plugin = installed().backends.get(backend)
+    checked = _versions({result.version for result in results})
+    published: list[Version] = []
+    if len(safe) > 1:
+        try:
+            published = _published(matrix, backend, checked)
+        except RegistryError as error:
+            matrix.settings.observer.warn(
+                f"only the newest safe {backend} is named, since the releases in between are "
+                f"unknown: {error}"
+            )
+            safe = safe[-1:]
+    return (plugin.project if plugin else "") + specifier(safe, checked, published)
+
+
+def _published(matrix: Matrix, backend: str, checked: Sequence[Version]) -> list[Version]:
+    """An old listing will do if the index is down, provided that it has every checked release."""
+    name, alias = installed().backend(backend).project, matrix.project.index_of(backend)
+    try:
+        return published_versions(name, alias, matrix.indexes, checked, refresh=False)
+    except RegistryError:
+        cached = Indexes(matrix.project.addresses, matrix.settings.mirrors, offline=True)
+        with suppress(RegistryError):
+            published = published_versions(name, alias, cached, checked, refresh=False)
+            if set(checked) <= set(published):
+                return published
+        raise
+
+
+def _versions(texts: Iterable[str]) -> list[Version]:
+    """Those that a specifier can name."""
+    versions = []
+    for text in texts:
+        with suppress(ValueError):
+            versions.append(Version(text))
+    return sorted(versions)

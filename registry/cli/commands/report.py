@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+from registry.cli import checking, options
+
+
+@click.command("report")
+@click.argument("files", metavar="[RESULTS.json]...", nargs=-1, type=click.Path())
+@click.option("--import", "store", is_flag=True, help="Record those results for this project.")
+@options.offline
+@options.mirrors
+@options.output_format("markdown", "html", "junit")
+def command(files: tuple[str, ...], store: bool, output_format: str, **values: Any) -> None:
+    """Show the compatibility matrix.
+
+    With no files, it shows this project's recorded results. With files that other commands wrote
+    with --format json, it merges them. The exit code is the one that those results call for.
+    """
+    from registry.checks.reporting import report
+    from registry.reports.html import html_report
+    from registry.reports.markdown import markdown_report
+    from registry.reports.matrix_text import matrix_junit, matrix_text
+
+    with checking.settings_from(values) as settings:
+        found = report(files, store=store, settings=settings)
+    if output_format == "json":
+        checking.print_report(found, output_format)
+    elif output_format == "html":
+        click.echo(html_report(found.results, safe=found.safe, findings=found.findings))
+    else:
+        writers = {"text": matrix_text, "markdown": markdown_report, "junit": matrix_junit}
+        click.echo(writers[output_format](found))
+    raise SystemExit(found.exit_code)

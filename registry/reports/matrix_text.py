@@ -1,0 +1,81 @@
+"""The matrix for a terminal, and as JUnit, with platforms and options kept apart."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from registry.checks.models.check import Report
+from registry.reports.findings import findings_text, one_line
+from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
+from registry.reports.junit import junit_report
+from registry.reports.results_text import narrow_table, problems, summary
+from registry.reports.text import paragraph
+from registry.results.merging import is_stale
+from registry.results.result import Result
+
+NO_RESULTS = "There are no results yet. Run `registry check`, or name JSON files of results."
+_WIDEST_NAME = 40
+# Wrapping can bring this to the start of a line, where GitHub Actions would obey it.
+_WORKFLOW_COMMAND = re.compile(r"^( *)::", re.MULTILINE)
+
+
+def matrix_text(report: Report) -> str:
+    """It ends with the safe specifiers."""
+    parts = [
+        findings_text(report.findings),
+        *(part for lane in lanes_of(report.results) for part in _lane(lane)),
+        summary(report.results) if report.results else NO_RESULTS,
+        "\n".join(_safe(report)),
+    ]
+    return _WORKFLOW_COMMAND.sub(r"\1\\::", "\n\n".join(filter(None, parts)))
+
+
+def matrix_junit(report: Report) -> str:
+    lanes = lanes_of(report.results)
+    backends = [lane.backend for lane in lanes]
+    results = [
+        replace(result, version=f"{result.version} ({lane.place or 'unknown platform'})")
+        if backends.count(lane.backend) > 1
+        else result
+        for lane in lanes
+        for result in lane.results
+    ]
+    return junit_report(results, report.findings)
+
+
+def _lane(lane: Lane) -> Iterator[str]:
+    yield one_line(f"== {lane.title}")
+    yield from problems([_labelled(result) for result in lane.results if not is_stale(result)])
+    if stale := [row.name for row, x in lane.cells.items() if _has_stale(list(x.values()))]:
+        yield paragraph(f"STALE, changed since they were checked: {', '.join(stale)}")
+    is_wide = any(len(row.name) > _WIDEST_NAME for row in lane.cells)
+    folder = shared_folder(list(lane.cells)) if is_wide else ""
+    rows = [
+        [row.name.removeprefix(folder), *(_words(cells.get(x)) for x in lane.versions)]
+        for row, cells in lane.cells.items()
+    ]
+    yield one_line(f"Models are in {folder}") if folder else ""
+    yield narrow_table([["", *lane.versions], *rows])
+
+
+def _labelled(result: Result) -> Result:
+    subject = f"{result.subject} (static)" if result.static else result.subject
+    return replace(result, subject=one_line(subject), rerun=one_line(result.rerun))
+
+
+def _has_stale(cells: Sequence[Cell]) -> bool:
+    return any(is_stale(result) for cell in cells for result in cell.results)
+
+
+def _words(cell: Cell | None) -> str:
+    if cell is None:
+        return "-"
+    return cell.words.upper() if cell.state == "failed" else cell.words
+
+
+def _safe(report: Report) -> Iterator[str]:
+    for backend in report.safe:
+        if passed := passed_everything(report.results, backend):
+            yield paragraph(f"Passed everything: {backend} {', '.join(passed)}")
+    for backend, requirement in report.safe.items():
+        yield one_line(f"Safe: {requirement or f'no {backend} release that was checked'}")

@@ -1,0 +1,146 @@
+"""Read the JSON that the checking commands print, trusting none of it."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from registry.errors import InputError
+from registry.hooks.loading import installed
+from registry.results.result import VERDICTS, Result
+from registry.support.files import read_text
+from registry.support.findings import Finding, Severity
+
+SCHEMA = 1
+LIMIT = 512 * 2**20
+_HINT = "Give what check, check-backend or check-model printed with --format json."
+_CASE = re.compile(r"([a-z0-9_-]+)/[\w.+=/-]+")
+_SUFFIX = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
+_Flag = Annotated[bool, Field(strict=True)]
+
+
+class _Detail(BaseModel):
+    """The part of ``detail`` that reports read. The rest passes through."""
+
+    model_config = ConfigDict(extra="allow")
+
+    error: Annotated[float, Field(strict=True)] | None = None
+    notes: list[str] | None = None
+
+
+class _Result(BaseModel):
+    backend: str
+    version: str
+    subject: str
+    verdict: str
+    kind: Literal["case", "model"] | None = None
+    message: str | None = None
+    oracle: str | None = None
+    operators: tuple[str, ...] | None = None
+    expected: _Flag | None = None
+    reason: str | None = None
+    static: _Flag | None = None
+    detail: _Detail | None = None
+    options: dict[str, Any] | None = None
+    platform: str | None = None
+    python: str | None = None
+    wheels: tuple[str, ...] | None = None
+    fingerprint: str | None = None
+    checked: Annotated[str, Field(pattern=r"^(\d{4}-\d\d-\d\dT[\d:.]+Z)?$")] | None = None
+    rerun: str | None = None
+
+
+class _Finding(BaseModel):
+    rule: str
+    severity: Severity
+    file: str
+    line: int | None = None
+    message: str
+    fix: str | None = None
+
+
+class _Document(BaseModel):
+    results: list[_Result]
+    findings: list[_Finding] = []
+
+
+def read_document(path: Path) -> tuple[list[Result], list[Finding]]:
+    """A file's results and findings. One bad entry refuses the whole file."""
+    try:
+        document = _Document.model_validate(_parse(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in first["loc"])
+        cause = "should be an object" if first["type"] == "model_type" else first["msg"].lower()
+        raise InputError(f"{place.lstrip('.')}: {cause}", file=path, hint=_HINT) from None
+    results = []
+    for number, entry in enumerate(document.results):
+        try:
+            results.append(_result(entry))
+        except ValueError as error:
+            raise InputError(f"results[{number}].{error}", file=path, hint=_HINT) from None
+    return results, [Finding(**finding.model_dump()) for finding in document.findings]
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = read_text(path, LIMIT)
+    if not text.strip():
+        raise InputError("it is empty", file=path, hint="Did the job that wrote it finish?")
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON: {error.msg}"
+        raise InputError(cause, file=path, line=error.lineno, hint=_HINT) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON: {error}", file=path, hint=_HINT) from None
+    if not isinstance(data, dict) or type(data.get("schema")) is not int or data["schema"] < 1:
+        raise InputError(f'it does not have "schema": {SCHEMA}', file=path, hint=_HINT)
+    if data["schema"] > SCHEMA:
+        raise InputError(
+            f"schema {data['schema']} is newer than this program, which reads {SCHEMA}",
+            file=path,
+            hint="Upgrade backend-registry.",
+        )
+    return data
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise ValueError(f"{max(fields, key=names.count)!r} is given twice in one object")
+    return fields
+
+
+def _result(entry: _Result) -> Result:
+    fields = {name: value for name, value in entry if value is not None}
+    for name in ("backend", "version", "verdict", "platform"):
+        fields[name] = fields.get(name, "").strip().lower()
+    for name in ("backend", "version", "subject"):
+        if not fields[name].strip():
+            raise ValueError(f"{name}: it is empty")
+    if fields["verdict"] not in VERDICTS:
+        raise ValueError(f"verdict: {entry.verdict!r} is not one of {', '.join(VERDICTS)}")
+    fields["detail"] = entry.detail.model_dump(exclude_unset=True) if entry.detail else {}
+    if fields["detail"].get("notes", ()) is None:
+        del fields["detail"]["notes"]
+    fields.setdefault("message", "")
+    if fields.setdefault("kind", _kind(entry.subject)) == "model":
+        # Only a suite's case can be expected to fail.
+        fields.update(expected=False, reason=None)
+    elif entry.expected:
+        fields.setdefault("reason", "no reason is given")
+        fields["expected"] = fields["verdict"] != "pass"
+    return Result(**fields)
+
+
+def _kind(subject: str) -> str:
+    """In doubt it is a model, for which ``unsupported`` is a failure and not a skip."""
+    if not (case := _CASE.fullmatch(subject)):
+        return "model"
+    if not _SUFFIX.search(subject):
+        return "case"
+    formats = tuple(x for plugin in installed().backends.values() for x in plugin.formats)
+    is_case = case[1] in installed().suites and not subject.lower().endswith(formats)
+    return "case" if is_case else "model"

@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from packaging.requirements import Requirement
+
+from registry import InputError, ModelCheck, Observer, Settings, check_model
+from registry.checks.reporting import report
+from registry.results.merging import is_stale
+from tests.helpers.results import result, save
+
+MANIFEST = '[backends.reference]\n[[models]]\npath = "model.onnx"\n'
+
+
+class Heard(Observer):
+    def __init__(self):
+        self.said = []
+        self.note = self.warn = self.said.append
+
+
+def shown():
+    return {x.subject: "stale" if is_stale(x) else x.verdict for x in report().results}
+
+
+def test_the_range_admits_only_what_passed_on_every_platform(toy):
+    versions = ["1.0", "1.1", "1.1.1", "1.2", "1.3", "1.4", "1.5", "1.6"]
+    for version in versions:
+        toy.release(version)
+    linux = [result(x) for x in ("1.0", "1.1", "1.3", "1.4", "1.5")]
+    windows = [replace(x, platform="win32-amd64") for x in linux if x.version != "1.4"]
+    windows[2] = replace(windows[2], verdict="crash")
+    save(toy.folder / "linux.json", linux)
+    save(toy.folder / "windows.json", windows)
+    document = toy.json("report", "*.json", code=1)
+    assert len(document["results"]) == 9
+    safe = Requirement(document["safe"]["toy"])
+    assert (safe.name, [*safe.specifier.filter(versions)]) == ("toy-runtime", ["1.0", "1.1", "1.5"])
+    assert report().results == []
+
+
+def test_without_the_index_the_range_is_one_release(toy):
+    path, heard = save(toy.folder / "r.json", [result("1.0"), result("1.2")]), Heard()
+    found = report([path], settings=Settings(offline=True, observer=heard))
+    assert (found.safe, found.exit_code) == ({"toy": "toy-runtime==1.2"}, 0)
+    assert "only the newest safe toy" in heard.said[0]
+
+
+def test_static_and_unknown_backends(toy):
+    static = result("4.2.0-exp.1", backend="barracuda", static=True)
+    unknown = [result(x, backend="other") for x in ("1.0", "2.0", "nightly")]
+    assert report([save(toy.folder / "r.json", [static, *unknown])]).safe == {"other": "==2.0"}
+
+
+def test_exit_codes(toy):
+    finding = {"rule": "lock-out-of-date", "severity": "error", "file": "l", "message": "m"}
+    assert report().exit_code == 3
+    assert report([save(toy.folder / "r.json", [result(verdict="unavailable")])]).exit_code == 3
+    assert report([save(toy.folder / "r.json", [result()], findings=[finding])]).exit_code == 1
+    assert toy.run("report", "missing.json").returncode == 2
+    with pytest.raises(InputError, match="nothing to import"):
+        report(store=True)
+
+
+def test_a_listed_model_goes_stale_and_comes_back(toy):
+    toy.manifest(MANIFEST)
+    toy.model()
+    check_model()
+    assert shown() == {"model.onnx": "pass"}
+    toy.model(operators=["Abs"])
+    assert shown() == {"model.onnx": "stale"}
+    assert (report().safe, report().exit_code) == ({"reference": None}, 3)
+    check_model()
+    toy.model()
+    assert shown() == {"model.onnx": "pass"}
+    toy.manifest(f"{MANIFEST}rtol = 0.0")
+    assert shown() == {"model.onnx": "stale"}
+    toy.manifest(f'{MANIFEST}[[models]]\npath = "{toy.model("new.onnx")}"')
+    assert shown() == {"model.onnx": "pass", "new.onnx": "unavailable"}
+    (toy.folder / "model.onnx").unlink()
+    assert shown() == {"model.onnx": "stale"}
+
+
+def test_a_model_outside_any_manifest_goes_stale_too(toy):
+    given = ModelCheck(toy.model("a b.onnx"), inputs=[toy.arrays("x.npz", x=np.ones((1, 3), "f4"))])
+    made = ModelCheck(toy.model(), shape={"batch": 2}, seed=3, rtol=0.5, deterministic=True)
+    check_model([given, made], options=ModelCheck("", backends=["reference"]))
+    assert shown() == {"a b.onnx": "pass", "model.onnx": "pass"}
+    toy.arrays("x.npz", x=np.zeros((1, 3), "f4"))
+    assert shown() == {"a b.onnx": "stale", "model.onnx": "pass"}
+    (toy.folder / "model.onnx").unlink()
+    assert shown() == {"a b.onnx": "stale"}
+
+
+def test_an_import_is_all_or_nothing_and_keeps_no_unavailable(toy):
+    good = save(toy.folder / "a.json", [result(), result("1.1", verdict="unavailable")])
+    bad = save(toy.folder / "b.json", [result("1.2"), result("1.3", verdict="fine")])
+    with pytest.raises(InputError):
+        report([good, bad], store=True)
+    assert report().results == []
+    run = toy.run("report", "--import", good, "--format=json")
+    assert (run.returncode, len(json.loads(run.stdout)["results"])) == (3, 2)
+    assert "imported 1 of 2" in run.stderr
+    assert "verify nothing" in run.stderr
+    assert [x.version for x in report().results] == ["1.0"]
+
+
+@pytest.mark.parametrize(
+    ("checked", "verdict"),
+    [("2026-01-01T00:00:00Z", "crash"), ("", "crash"), ("2026-03-01T00:00:00Z", "pass")],
+)
+def test_only_a_later_pass_overturns_a_failure(toy, checked, verdict):
+    failure = result(verdict="crash", checked="2026-02-01T00:00:00Z")
+    for each in (failure, result(checked=checked)):
+        report([save(toy.folder / "r.json", [each])], store=True)
+    assert shown() == {"m.onnx": verdict}
+
+
+def test_an_import_that_cannot_be_stored_is_an_error(toy, home):
+    (home / "results.sqlite").mkdir()
+    run = toy.run("report", "--import", save(toy.folder / "r.json", [result()]))
+    assert run.returncode == 3
+    assert "could not be stored" in run.stderr
