@@ -69,7 +69,10 @@ def lock_backend(
         _mention_too_old(wanted.distribution, offers.keys() - usable, bool(usable), observer)
         pool = usable | set(filter(versions.admits, locked))
         if before and locked:
-            pool = (pool - _published_since(before, locked, pool)) or pool
+            older = pool - _published_since(before, locked, pool)
+            # A specifier that only a newer version satisfies is a request for it.
+            matches = ({*each.filter(pool)} for each in versions.alternatives)
+            pool = {version for each in matches for version in (each & older) or each}
         chosen = pick_versions(pool, wanted.pick)
 
         def release(version: Version) -> Release:

@@ -1,0 +1,34 @@
+"""All default suites on built environments, against one model in a bare Python there."""
+
+import sys
+
+import registry
+from benchmarks.timing import fastest, holds, installed, run
+from registry.environments.environment import python_in
+from registry.suites.catalogue import built_cases
+from registry.suites.probe import PROBE
+
+ONE_MODEL = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+session.run(None, {"x": numpy.ones((1, 2), "float32")})
+"""
+
+with installed() as python:
+    check = [python.with_name("registry"), "check-backend", "--fresh"]
+    run(*check, "onnx")
+    model = built_cases(PROBE)[0].models["model"].path
+    built = {each.version: python_in(each.path) for each in registry.cached_environments()}
+    commands = {"all": [*check, "onnx"], "one job": [*check, "onnx", "--jobs", "1"]}
+    for version, interpreter in built.items():
+        commands[f"bare {version}"] = [interpreter, "-c", ONE_MODEL, model]
+        commands[version] = [*check, f"onnx=={version}"]
+    seconds = fastest(commands, rounds=7)
+
+bare = sum(seconds[f"bare {version}"] for version in built)
+verdicts = [
+    holds(f"{len(built)} releases / their bare runs", seconds["all"], bare, most=4),
+    holds("the same with one worker", seconds["one job"], bare, most=4),
+    *(holds(f"{x} alone / its bare run", seconds[x], seconds[f"bare {x}"], most=4) for x in built),
+]
+sys.exit(not all(verdicts))
