@@ -1,0 +1,62 @@
+"""What one node should give: by a formula where there is one, else by ONNX's reference evaluator.
+
+Floats are worked out in float64 and rounded once, so the oracle adds no error of its own.
+"""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+from registry.suites.operators import formulas, recurrent_formulas, window_formulas
+
+FORMULAS = formulas.FORMULAS | recurrent_formulas.FORMULAS | window_formulas.FORMULAS
+# Their results depend on their operands' own precision, or on a subgraph's declared types.
+_KEEP_PRECISION = {"Cast", "CastLike", "DynamicQuantizeLinear", "If", "Loop", "Scan"}
+
+
+def evaluate(
+    node: onnx.NodeProto, values: Mapping[str, Any], attributes: Mapping[str, Any], opset: int
+) -> list[Any]:
+    operands = {name: values[name] for name in node.input if name}
+    floats = {name: x.dtype for name, x in operands.items() if _is_float(x)}
+    widen = bool(floats) and node.op_type not in _KEEP_PRECISION and "Sequence" not in node.op_type
+    if widen:
+        operands |= {name: operands[name].astype(np.float64) for name in floats}
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        if formula := FORMULAS.get(node.op_type):
+            result = formula(opset, *map(operands.get, node.input), **attributes)
+            results = result[: len(node.output)] if isinstance(result, tuple) else [result]
+        else:
+            results = _reference(node, operands, opset)
+        tensors = [x if isinstance(x, list) else np.asarray(x) for x in results]
+        if not widen:
+            return tensors
+        dtype = next(iter(floats.values()))
+        return [np.asarray(x, dtype) if _is_float(x) else x for x in tensors]
+
+
+def describe(operators: Iterable[str]) -> str:
+    sources = {"numpy" if x in FORMULAS else "ONNX's reference evaluator" for x in operators}
+    return " and ".join(sorted(sources))
+
+
+def _reference(node: onnx.NodeProto, operands: dict[str, Any], opset: int) -> Any:
+    if node.op_type in ("CenterCropPad", "Resize"):
+        # Older evaluators misread these operators' negative axes.
+        node = deepcopy(node)
+        for axes in (each.ints for each in node.attribute if each.name == "axes"):
+            axes[:] = [axis % operands[node.input[0]].ndim for axis in axes]
+    inputs = list(map(helper.make_empty_tensor_value_info, operands))
+    outputs = list(map(helper.make_empty_tensor_value_info, node.output))
+    graph = helper.make_graph([node], "node", inputs, outputs)
+    return ReferenceEvaluator(graph, opsets={"": opset}).run(None, operands)
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
