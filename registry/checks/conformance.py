@@ -27,8 +27,8 @@ def check_backend(
 ) -> list[Result]:
     """Run suites on each release that the targets mean.
 
-    ``suites`` holds suites' names, cases such as ``writers/offset``, or patterns such as
-    ``writers/texture-*``. Without any, the default suites run.
+    ``suites`` holds suites' names, cases such as ``writers/rank-2``, or patterns such as
+    ``writers/stack*``. Without any, the default suites run.
     """
     with Matrix(settings or Settings()) as matrix:
         cases = select_cases(suites)

@@ -12,7 +12,7 @@ from registry.cli import checking, options
     "suites",
     multiple=True,
     metavar="NAME",
-    help="Run only this suite, or case (writers/offset), or pattern of cases.",
+    help="Run only this suite, or case (writers/rank-2), or pattern of cases.",
 )
 @checking.settings_options
 @options.output_format("junit")
