@@ -1,6 +1,6 @@
 """From a project's recorded results to the wheels that they vouch for."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,13 +86,34 @@ def current_runs(
     return runs
 
 
-def stale_results(results: Iterable[Result], asked: Fingerprints) -> list[Result]:
-    """Those made from other files or code, each standing in for the answer that is now wanted."""
-    return [
-        replace(as_stale(result), fingerprint=min(asked[result.subject]))
-        for result in results
-        if result.subject in asked and result.fingerprint not in asked[result.subject]
-    ]
+def gaps(
+    results: Sequence[Result], asked: Fingerprints, models: Container[str]
+) -> Iterator[Result]:
+    """A stand-in for each answer that a release lacks, so that the matrix shows the lack."""
+    places: dict[tuple[str, str], dict[str, Result]] = {}
+    for result in results:
+        places.setdefault((result.version, result.platform), {})[result.subject] = result
+    answered = {(x.version, x.platform, x.fingerprint) for x in results}
+    for place, latest in places.items():
+        some = next(iter(latest.values()))
+        for subject, fingerprint in ((name, x) for name, own in asked.items() for x in own):
+            if (*place, fingerprint) in answered:
+                continue
+            if subject in latest:
+                yield replace(as_stale(latest[subject]), fingerprint=fingerprint)
+                continue
+            yield Result(
+                backend=some.backend,
+                version=some.version,
+                subject=subject,
+                kind="model" if subject in models else "case",
+                verdict="unavailable",
+                message="it has not been checked on this release",
+                options=some.options,
+                platform=some.platform,
+                fingerprint=fingerprint,
+                rerun="registry check",
+            )
 
 
 def _subjects(result: Result, asked: Fingerprints) -> list[str]:

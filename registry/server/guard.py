@@ -1,5 +1,6 @@
 """What every request must get past, and the headers that every response carries."""
 
+import asyncio
 import base64
 import hashlib
 import hmac
@@ -32,7 +33,9 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        await (self._refusal(scope) or self._app)(scope, receive, send_with_headers)
+        # uvicorn cancels what is left when it stops, and would print a traceback for each.
+        with suppress(asyncio.CancelledError):
+            await (self._refusal(scope) or self._app)(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])

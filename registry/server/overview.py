@@ -15,6 +15,7 @@ from packaging.version import Version
 from registry.checks.models.pinning import constraint_lines
 from registry.checks.models.safe import specifier
 from registry.hooks.loading import installed
+from registry.packages.python.lock import DEFAULT_INDEX
 from registry.reports.html import html_report
 from registry.results.merging import as_stale, merge
 from registry.results.result import Result
@@ -38,7 +39,7 @@ class Overview:
 
     @cached_property
     def results(self) -> list[Result]:
-        return merge([*self._judged(), *self.evidence.stale])
+        return merge([*self._judged(), *self.evidence.gaps])
 
     @cached_property
     def safe(self) -> dict[str, str | None]:
@@ -52,9 +53,9 @@ class Overview:
     @cached_property
     def constraints(self) -> str:
         safe = {(name, x) for name in self.entries for x in self._safe_versions(name)}
-        passes = [x for x in self.results if x.status == "passed"]
+        judged = [x for x in self.results if x.status != "unavailable"]
         lines = constraint_lines(
-            self.safe, [x for x in passes if (x.backend, Version(x.version)) in safe]
+            self.safe, [x for x in judged if (x.backend, Version(x.version)) in safe]
         )
         return "".join(f"{line}\n" for line in lines)
 
@@ -81,12 +82,14 @@ class Overview:
         }
 
     def page(self, origin: str, has_token: bool) -> Body:
-        facts, name = self.releases(), self.evidence.rules.project.root.resolve().name
+        project = self.evidence.rules.project
+        facts, name = self.releases(), project.root.name
         # Not the prefix that they share, which would take other registries' packages too.
         scoped = {"name": name, "url": f"{origin}/upm", "scopes": list(facts["unity"])}
         preface = _template().render(
             **facts,
             origin=origin,
+            names_default=DEFAULT_INDEX in project.addresses,
             login=origin.replace("://", "://token:TOKEN@") if has_token else origin,
             constraints=self.constraints,
             scoped=json.dumps(scoped),

@@ -1,10 +1,10 @@
 """What requests share: work in progress, and recent answers."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine, Hashable
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
-
-from anyio import CapacityLimiter, to_thread
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -15,7 +15,7 @@ class SharedWork(Generic[_T]):
 
     def __init__(self, threads: int) -> None:
         self._tasks: dict[Hashable, asyncio.Task[_T]] = {}
-        self._threads = CapacityLimiter(threads)
+        self._threads = asyncio.Semaphore(threads)
 
     def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, _T]]) -> asyncio.Task[_T]:
         def forget(task: asyncio.Task[_T]) -> None:
@@ -29,10 +29,19 @@ class SharedWork(Generic[_T]):
         return self._tasks[key]
 
     async def in_thread(self, function: Callable[..., _R], *arguments: Any) -> _R:
-        """On threads of its own, so that a stalled index holds up nothing else, not even exit."""
-        return await to_thread.run_sync(
-            function, *arguments, abandon_on_cancel=True, limiter=self._threads
-        )
+        """A pool's threads are joined at exit, which a stalled index would then hold up."""
+        future: Future[_R] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(function(*arguments))
+            except Exception as error:
+                future.set_exception(error)
+
+        async with self._threads:
+            threading.Thread(target=run, daemon=True).start()
+            return await asyncio.wrap_future(future)
 
 
 class Recent(dict[Hashable, _T]):

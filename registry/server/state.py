@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from registry.checks.current import Fingerprints, current_fingerprints, named_backends
+from registry.checks.models.request import manifest_checks
 from registry.errors import InputError, RegistryError
 from registry.hooks.loading import installed
 from registry.packages.python.lock import lock_path
@@ -18,7 +19,7 @@ from registry.results.expectations import ExpectedFailure, all_expectations
 from registry.results.history import recorded
 from registry.results.result import Result
 from registry.results.store import Store
-from registry.server.evidence import Run, current_runs, stale_results
+from registry.server.evidence import Run, current_runs, gaps
 from registry.server.upstream import Addresses
 from registry.server.watching import Watch, Watched
 from registry.support.observer import Observer
@@ -37,7 +38,7 @@ class Evidence:
     rules: Rules
     runs: Mapping[str, Mapping[Version, Sequence[Run]]]
     """By backend."""
-    stale: Sequence[Result]
+    gaps: Sequence[Result]
     locked: Mapping[tuple[str, Version, str], str]
     """The lock's hashes by project, version and suffix, for an index that lists none."""
     time: float
@@ -104,13 +105,15 @@ class State:
         with Store(self._observer) as store:
             watch(store.path)
             results = recorded(store, project.root)
-        runs, stale = {}, []
+        models = {check.subject for check in manifest_checks(project)}
+        runs, lacking = {}, list[Result]()
         for name, fingerprints in asked.fingerprints.items():
             own = [result for result in results if result.backend == name]
             runs[name] = current_runs(own, fingerprints, asked.expectations)
             options = installed().backend(name).configure(project.options(name))
-            stale += stale_results((x for x in own if x.options == options), fingerprints)
-        return Evidence(asked.rules, runs, stale, _locked_hashes(project, watch), time.monotonic())
+            lacking += gaps([x for x in own if x.options == options], fingerprints, models)
+        locked = _locked_hashes(project, watch)
+        return Evidence(asked.rules, runs, lacking, locked, time.monotonic())
 
 
 def _locked_hashes(project: Project, watch: Watch) -> dict[tuple[str, Version, str], str]:

@@ -99,7 +99,7 @@ class Upstream:
                 self._own_addresses.add(index.url)
         raise UnavailableError(
             "every configured index is this server itself",
-            hint="Name the index to pass through from with --mirror '*=URL'.",
+            hint="Name another with --mirror '*=URL', or as `default` under [indexes].",
         )
 
     def _in_order(self, alias: str, addresses: Addresses) -> Iterator[Index]:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from anyio import to_thread
-
 from registry.errors import InputError, RegistryError
 
 _COARSEST_CLOCK = 2
@@ -72,7 +70,7 @@ class Watched(Generic[_T]):
         if self._is_stale(sources, topic):
             async with self._turn:
                 if self._is_stale(sources, topic):
-                    return await to_thread.run_sync(self.reload, *sources)
+                    return await asyncio.to_thread(self.reload, *sources)
         return self._value()
 
     def reload(self, *sources: Any) -> _T:

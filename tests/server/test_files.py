@@ -174,3 +174,10 @@ def test_neither_a_client_nor_a_page_chooses_what_is_read(team, tmp_path):
         assert server.get("/simple/numpy/", headers={"Host": decoy.url.split("/")[2]}).is_success
         assert decoy.requests == []
     assert team.index.paths() == ["/simple/secret/", "/simple/numpy/"]
+
+
+def test_a_server_that_is_its_own_only_index_says_so(team, monkeypatch):
+    server = team.serve()
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/verified/simple")
+    assert server.get("/simple/numpy/").status_code == 502
+    assert "every configured index is this server itself" in team.warnings[-1]

@@ -62,6 +62,12 @@ def test_candidates_are_checked_through_the_server_itself(toy, tmp_path):
         assert [name.split("-")[1] for name in server.yanked()] == ["2.1"]
         pinned = (toy.folder / "constraints.txt").read_text()
         assert server.get("/constraints.txt").text == pinned
+
+        (packages / name).write_bytes(scratch.files[toy.release("2.1", index=scratch)].content)
+        toy.json("resolve", "--upgrade", env=env)
+        assert server.versions() == ["1.0", "2.0"]
+        toy.json("check", env=env)
+        assert (server.versions(), server.yanked()) == (["1.0", "2.0", "2.1"], {})
     assert [headers for _, headers in toy.index.requests if "Authorization" in headers] == []
 
 

@@ -81,7 +81,7 @@ def test_the_front_page_and_the_api_follow_the_results(team):
     server = team.serve()
     assert "There are no results yet" in server.get("/").text
     names = {version: team.publish(version) for version in ("1.0", "1.1", "1.2", "2.0", "3.0")}
-    team.record(names["1.0"])
+    team.record(names["1.0"], verdicts={"signs/abs": "unsupported"})
     team.record(names["1.1"], verdicts={"model.onnx": "mismatch"})
     team.record(names["2.0"])
 
@@ -99,6 +99,11 @@ def test_the_front_page_and_the_api_follow_the_results(team):
     assert server.get("/verified/simple/", headers={"Accept": JSON}).json()["projects"] == [
         {"name": "toy-runtime"}
     ]
+
+    team.record(names["3.0"], verdicts={"model.onnx": None})
+    results = server.get("/api/results").json()["results"]
+    lacking = [(x["version"], x["subject"]) for x in results if x["verdict"] == "unavailable"]
+    assert lacking == [("3.0", "model.onnx")]
 
     team.toy.model(operators=["Abs"])
     assert server.get("/constraints.txt").text == ""
