@@ -16,7 +16,7 @@ from registry.suites.catalogue import BuiltCase, built_cases
 from registry.support.digests import code_digest, digest
 
 # Starting another worker costs about as much as this many cases.
-_CASES_PER_WORKER = 200
+_CASES_PER_WORKER = 50
 
 
 def check_backend(
