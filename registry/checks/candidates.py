@@ -20,7 +20,7 @@ from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.hooks.loading import installed
 from registry.packages.python.lock import Release
 from registry.packages.python.selection import Selector
-from registry.packages.python.versions import Versions, parse_target
+from registry.packages.python.versions import Versions, parse_versions, split_target
 from registry.runtime.references import module_of
 from registry.support.digests import code_digest, digest
 
@@ -58,7 +58,8 @@ def find_candidates(
     targets: Iterable[str], selector: Selector, settings: Settings
 ) -> list[Candidate]:
     """Targets add up. Backends come in the order given, and their releases oldest first."""
-    wanted = [(installed().backend(t.backend), t.versions) for t in map(parse_target, targets)]
+    named = map(split_target, targets)
+    wanted = [(installed().backend(name), parse_versions(versions)) for name, versions in named]
     for name in settings.options:
         if wanted and not any(name in plugin.options for plugin, _ in wanted):
             wanted[0][0].configure({name: ""})

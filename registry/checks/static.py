@@ -1,9 +1,11 @@
 """Verdicts from what a backend documents. Nothing runs, so they are never stored or recorded."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from registry.checks.candidates import Candidate
+from registry.checks.matrix import Matrix
 from registry.checks.settings import Settings
 from registry.errors import UnavailableError, VerdictError
 from registry.hooks.backends import ModelFacts, StaticBackend, StaticRelease, StaticTarget
@@ -26,6 +28,21 @@ class StaticCandidate:
 def static_backend(target: str) -> StaticBackend | None:
     backend = installed().any_backend(split_target(target)[0])
     return backend if isinstance(backend, StaticBackend) else None
+
+
+def running(matrix: Matrix, targets: Sequence[str]) -> list[Candidate]:
+    """The releases of the targets that are not static."""
+    statics = list(filter(None, map(static_backend, targets)))
+    options = {
+        name: value
+        for name, value in matrix.settings.options.items()
+        if not any(name in backend.options for backend in statics)
+        or any(name in backend.options for backend in installed().backends.values())
+    }
+    others = [target for target in targets if not static_backend(target)]
+    if statics and not others:
+        statics[0].configure(options)
+    return matrix.candidates(others, replace(matrix.settings, options=options))
 
 
 def static_candidates(

@@ -71,7 +71,8 @@ def _scripts_by_owner(
     scene: Scene, owners: set[int]
 ) -> tuple[dict[int, list[Script]], dict[int, list[Script]]]:
     """The scripts on each of those objects, and those on its active descendants."""
-    own, below = defaultdict(list), defaultdict(list)
+    own: dict[int, list[Script]] = defaultdict(list)
+    below: dict[int, list[Script]] = defaultdict(list)
     for part, script in scene.scripts.items():
         ancestry = list(scene.ancestry(part))
         if part in scene.removed or not scene.removed.isdisjoint(ancestry):

@@ -31,7 +31,8 @@ def check_report(report: Report) -> str:
         *problems(report.results),
         suites_table(cases),
         _models_table(models),
-        summary(report.results),
+        "\n".join(_replays(models)),
+        _summary(report.results),
         printable(f"Pinned in {report.pinned}") if report.pinned else "",
         "\n".join(safe),
     ]
@@ -45,7 +46,7 @@ def bisection_report(found: "Bisection") -> str:
     lines = [
         f"{x.before.version} -> {x.after.version}: {x.before.verdict} -> {x.after.verdict}"
         for x in found.boundaries
-    ] or ["none: every release that ran has the same verdict"]
+    ] or ["none: every release that was judged has the same verdict"]
     facts = [["Boundaries" if not n else "", line] for n, line in enumerate(lines)]
     if found.optimizers:
         facts.append(["Optimisers", ", ".join(found.optimizers)])
@@ -53,17 +54,40 @@ def bisection_report(found: "Bisection") -> str:
         facts.append(["Workaround", found.workaround])
     if found.reproducer:
         facts.append(["Reproducer", str(found.reproducer)])
+    mark = " (static)" if any(x.static for x in found.results) else ""
     nodes = ", ".join(found.nodes[:_MOST_NODES]) + (", ..." if found.nodes[_MOST_NODES:] else "")
     parts = [
         "\n".join(_setups(found.results)),
         findings_text(found.findings),
-        table([[f"  {span}", verdict] for span, verdict in spans(found.results)]),
+        table([[f"  {span}", verdict + mark] for span, verdict in spans(found.results)]),
         *problems(explained if found.release else found.results),
         table(facts),
         paragraph(f"Nodes ({len(found.nodes)}): {nodes}") if nodes else "",
         "\n".join("- " + paragraph(note, 2).lstrip() for note in found.notes),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _summary(results: Sequence[Result]) -> str:
+    ran, static = ([x for x in results if x.static == wanted] for wanted in (False, True))
+    lines = [summary(ran)] if ran or not static else []
+    if static:
+        lines.append(paragraph(f"Static, from documentation and not run: {summary(static)}"))
+    return "\n".join(lines)
+
+
+def _replays(results: Sequence[Result]) -> Iterator[str]:
+    """Those that no failure has told of."""
+    agreeing: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+    for each in results:
+        if (replay := each.detail.get("replay")) and each.verdict == "pass":
+            key = replay["demo"], each.subject, replay["actions"]
+            agreeing[key].append(f"{each.backend} {each.version}")
+    for (demo, subject, count), releases in agreeing.items():
+        yield paragraph(
+            f"Replay of {demo} through {subject}: 0 of {count} actions differ on "
+            + ", ".join(releases)
+        )
 
 
 def _setups(results: Sequence[Result]) -> Iterator[str]:

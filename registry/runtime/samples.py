@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from registry.errors import MismatchError, RunError, UnavailableError, VerdictError
+from registry.errors import MismatchError, RunError, UnavailableError
 from registry.runtime import wire
 from registry.runtime.backend import Backend
 from registry.runtime.compare import compare, differs
@@ -27,14 +27,12 @@ def check_samples(
     atol: float | None = None,
     derandomized: Model | None = None,
     random_outputs: Sequence[str] = (),
-    disabled: Disabled = (),
 ) -> dict[str, Any]:
     """Compare a model's outputs with those in each sample's file.
 
     The unchanged model always runs. Its random outputs are judged on ``derandomized`` instead,
     which takes each sample's noise as inputs.
     """
-    backend = _switched(backend, disabled)
     exact, error, failures = True, 0.0, []
     for each in filter(None, (model, derandomized)):
         session = Session(backend, each)
@@ -43,8 +41,8 @@ def check_samples(
             noise = sample["noise"] if each is derandomized else {}
             outputs = session.run({**sample["inputs"], **noise})
             expected = {
-                name: _nearest(value, outputs.get(name), sample["ties"].get(name, ()), rtol, atol)
-                for name, value in sample["expected"].items()
+                name: value
+                for name, value in nearest_outputs(sample, outputs, rtol, atol).items()
                 if each is derandomized or name not in random_outputs
             }
             try:
@@ -58,23 +56,11 @@ def check_samples(
     return {"exact": exact, "error": error}
 
 
-def diagnose(backend: Backend, **arguments: Any) -> dict[str, Any]:
-    """After a failure: does it go away with optimisation off?"""
-    if backend.without_optimizers() is None:
-        return {}
-    try:
-        check_samples(backend, **arguments, disabled="all")
-    except VerdictError as error:
-        note = f"it fails with optimisation off too ({error.verdict})"
-        return {"unoptimized": error.verdict, "notes": [note]}
-    return {"unoptimized": "pass", "notes": ["it goes away with optimisation off"]}
-
-
 def compute(
     backend: Backend, model: Model, feeds: Sequence[Mapping[str, Any]], disabled: Disabled = ()
 ) -> list[dict[str, Any] | str]:
     """The outputs for each set of inputs, or the error that those inputs gave."""
-    session = Session(_switched(backend, disabled), model)
+    session = Session(switched(backend, disabled), model)
     answers: list[dict[str, Any] | str] = []
     for inputs in feeds:
         try:
@@ -101,10 +87,20 @@ def read_sample(path: Path) -> dict[str, Any]:
         raise UnavailableError(f"the sample file {path} has gone") from error
 
 
-def _switched(backend: Backend, disabled: Disabled) -> Backend:
+def switched(backend: Backend, disabled: Disabled) -> Backend:
     if not disabled:
         return backend
     return backend.without_optimizers(None if disabled == "all" else disabled) or backend
+
+
+def nearest_outputs(
+    sample: Mapping[str, Any], outputs: Mapping[str, Any], rtol: float | None, atol: float | None
+) -> dict[str, Any]:
+    """The sample's expected outputs, with its ties settled in favour of ``outputs``."""
+    return {
+        name: _nearest(value, outputs.get(name), sample["ties"].get(name, ()), rtol, atol)
+        for name, value in sample["expected"].items()
+    }
 
 
 def _nearest(

@@ -9,13 +9,12 @@ from registry.checks.bench import Bench, Task
 from registry.checks.models.inputs import Sample
 from registry.checks.models.oracles import Oracle, Oracles
 from registry.checks.models.request import ModelCheck
+from registry.checks.models.trial import RUN_TRIAL
 from registry.errors import VerdictError
 from registry.results.result import Result
 from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.runtime.samples import Disabled
-
-_CHECK = "registry.runtime.samples:check_samples"
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Failure:
         self, arguments: Mapping[str, Any], disabled: Disabled = ()
     ) -> VerdictError | None:
         try:
-            self.bad.confirmed(Task(_CHECK, {**arguments, "disabled": disabled}))
+            self.bad.confirmed(Task(RUN_TRIAL, {**arguments, "disabled": disabled}))
         except VerdictError as error:
             return error
         return None

@@ -35,6 +35,8 @@ def blame_optimizers(failure: Failure) -> Blame:
             return Blame(names, names, f"it passes with {', '.join(names)} off")
         return Blame((), "all", "it passes with optimisation off, but no named optimiser cures it")
     is_change = failure.good is not None and failure.result.verdict == "mismatch"
+    # A fault that needs a whole episode shows on no sample, whatever is switched off.
+    is_change = is_change and not _releases_agree(failure, ())
     if is_change and (names := _culprits(failure, lambda off: _releases_agree(failure, off))):
         return Blame(
             names,

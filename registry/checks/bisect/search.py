@@ -3,9 +3,10 @@
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from registry.checks.bench import OutOfTimeError
 from registry.checks.bisect.failure import Failure
@@ -21,11 +22,15 @@ from registry.checks.bisect.outcome import Bisection, Boundary
 from registry.checks.bisect.reproducer import check_folder, write_reproducer
 from registry.checks.matrix import Matrix
 from registry.checks.models.oracles import Oracle, Oracles
+from registry.checks.models.policies import step_sample
 from registry.checks.models.request import ONNX, File, ModelCheck, requested_checks
 from registry.checks.models.sweep import Sweep, sweep_models
 from registry.checks.settings import Settings
 from registry.errors import InputError, UnavailableError
+from registry.hooks.loading import installed
+from registry.packages.python.versions import split_target
 from registry.results.result import Result
+from registry.runtime import wire
 
 
 def bisect(
@@ -44,20 +49,18 @@ def bisect(
         check = requested_checks([model], None, matrix.project)[0]
         folder = Path(output or f"reproducer-{Path(check.path).stem}")
         check_folder(folder)
-        if (
-            len(
-                {x.plugin.name for x in matrix.candidates(check.backends or matrix.project.targets)}
-            )
-            > 1
-        ):
+        targets = check.backends or matrix.project.targets
+        if len({installed().any_backend(split_target(x)[0]).name for x in targets}) > 1:
             raise InputError("bisect follows one backend at a time", hint="Name it with --backend.")
         (sweep,) = sweep_models(matrix, [check], Path(scratch), always_prepare=True)
         judged = [result for result in sweep.results if result.verdict != "unavailable"]
         changes = [
             Boundary(*pair) for pair in pairwise(judged) if pair[0].verdict != pair[1].verdict
         ]
-        found = Bisection(sweep.results, changes, sweep.plan.findings)
-        if chosen := _choose(judged):
+        found = Bisection(sweep.results, changes, sweep.findings)
+        if any(result.static for result in sweep.results):
+            found.notes.append("these verdicts are static: nothing ran, so there is no reproducer")
+        elif chosen := _choose(judged):
             _explain(matrix, sweep, *chosen, found, Path(tempfile.mkdtemp(dir=scratch)), folder)
         if time.monotonic() >= matrix.deadline and len(judged) < len(sweep.results):
             found.complete = False
@@ -90,9 +93,8 @@ def _explain(
     examples: list[Example] = []
     with matrix.bench(candidates[bad.version]) as bench, Oracles(matrix) as oracles:
         neighbour = Oracle(candidates[good.version]) if good else None
-        failure = Failure(
-            sweep.check, bad, sweep.trial.task.arguments, bench, neighbour, oracles, scratch
-        )
+        arguments = _with_failing_step(sweep.trial.task.arguments, bad, scratch)
+        failure = Failure(sweep.check, bad, arguments, bench, neighbour, oracles, scratch)
         try:
             _experiment(matrix, failure, found, examples)
         except UnavailableError as error:
@@ -100,6 +102,16 @@ def _explain(
             found.notes += [f"the search stopped: {error}"] if found.complete else []
     if examples:
         write_reproducer(folder, failure, examples[-1], found, matrix.settings.timeout)
+
+
+def _with_failing_step(arguments: Mapping[str, Any], bad: Result, scratch: Path) -> dict[str, Any]:
+    """A policy's step that differs becomes its first sample, so that it can be reduced."""
+    if "batch" not in bad.detail:
+        return dict(arguments)
+    name, batch = bad.detail["batch"]
+    path = scratch / "failing-step"
+    path.write_bytes(wire.dumps(vars(step_sample(arguments[name][batch]))))
+    return {**arguments, "samples": [path, *arguments["samples"]]}
 
 
 def _experiment(

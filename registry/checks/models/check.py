@@ -46,7 +46,7 @@ def run_models(matrix: Matrix, checks: Iterable[ModelCheck]) -> tuple[list[Resul
     with tempfile.TemporaryDirectory(prefix="registry-") as scratch:
         sweeps = sweep_models(matrix, checks, Path(scratch))
     results = [result for sweep in sweeps for result in sweep.results]
-    return results, [finding for sweep in sweeps for finding in sweep.plan.findings]
+    return results, [finding for sweep in sweeps for finding in sweep.findings]
 
 
 def conclude(
@@ -59,4 +59,6 @@ def conclude(
         write_constraints(path, lines)
     for backend in (name for name, requirement in safe.items() if pin and requirement is None):
         matrix.settings.observer.warn(f"no {backend} release is safe, so its pin is left as it was")
+    if pin and not safe and any(result.static for result in results):
+        matrix.settings.observer.warn("nothing is pinned: static verdicts verify no release")
     return Report(results, safe, findings, path if lines else None)

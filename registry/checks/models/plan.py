@@ -9,12 +9,14 @@ from registry.checks.models.oracles import Oracle
 from registry.checks.models.request import ModelCheck
 from registry.environments.machine import machine_identity
 from registry.errors import InputError
+from registry.hooks.backends import ModelFacts
+from registry.models.contract import Contract
 from registry.support.digests import code_digest, digest, file_digest
 from registry.support.findings import Finding
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
 
-_CODE = ("registry.checks.models", "registry.models", "registry.runtime")
+_CODE = ("registry.checks.models", "registry.models", "registry.recordings", "registry.runtime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,29 +36,34 @@ class Plan:
     problem: str
     """Why there is no oracle."""
     findings: tuple[Finding, ...]
+    facts: ModelFacts | None
+    contract: Contract | None
+    """With these two, static backends and prefabs are judged afresh, so they need no key."""
 
 
 def request_digest(check: ModelCheck) -> str:
     """The files, the options and our code, as they are now; the same on every machine."""
-    files = [[check.path], check.inputs, check.expected, [check.demo], [check.prefab]]
+    files = [[check.path], check.inputs, check.expected, [check.demo]]
     contents = [[file_digest(Path(file)) for file in group if file] for group in files]
     options = check.baseline, check.rtol, check.atol, check.samples, check.seed, check.deterministic
     return digest(contents, check.format, options, dict(check.shape), [*map(code_digest, _CODE)])
 
 
 def plan_file(
-    check: ModelCheck, request: str, order: Sequence[Oracle], timeout: float
+    check: ModelCheck, request: str, order: Sequence[Oracle] | None, timeout: float
 ) -> Path | None:
     """Where the plan is kept; None if an oracle's environment can change unseen."""
-    environments = [oracle.candidate.environment for oracle in order]
+    environments = [oracle.candidate.environment for oracle in order or ()]
     if any(each and each.key is None for each in environments):
         return None
     oracles = [
-        (str(x), x.candidate.code, y and y.key) for x, y in zip(order, environments, strict=True)
+        (str(x), x.candidate.code, y and y.key)
+        for x, y in zip(order or (), environments, strict=True)
     ]
     libraries = [metadata.version(name) for name in ("numpy", "onnx")]
     names = [check.subject, *(Path(file).name for file in (*check.inputs, *check.expected))]
-    key = digest(request, names, oracles, libraries, machine_identity(), timeout)
+    names.append(str(check.demo or ""))
+    key = digest(request, names, order is None, oracles, libraries, machine_identity(), timeout)
     return cache_folder("models") / key
 
 
@@ -70,6 +77,8 @@ def read_plan(path: Path | None, check: ModelCheck) -> Plan | None:
     except InputError:
         return None
     data["findings"] = [Finding(**finding) for finding in data["findings"]]
+    for name, kind in {"facts": ModelFacts, "contract": Contract}.items():
+        data[name] = data[name] and kind(**data[name])
     data |= {name: tuple(x) for name, x in data.items() if isinstance(x, list)}
     return Plan(**data)
 

@@ -10,11 +10,13 @@ from registry.checks.candidates import Candidate
 from registry.checks.matrix import Cell, Matrix, Subject
 from registry.checks.models.oracles import Oracles
 from registry.checks.models.plan import Plan, plan_file, read_plan, request_digest, write_plan
-from registry.checks.models.request import ModelCheck
+from registry.checks.models.request import ONNX, ModelCheck
 from registry.checks.models.verdicts import explained, sampling_results
+from registry.checks.static import StaticCandidate, judge_statically, running, static_candidates
 from registry.errors import InputError
 from registry.results.result import Result
 from registry.support.digests import digest
+from registry.support.findings import Finding
 
 if TYPE_CHECKING:
     from registry.checks.models.trial import Trial
@@ -31,6 +33,7 @@ class Sweep:
     trial: "Trial | None" = None
     """None if every result was stored."""
     results: list[Result] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def cells(self) -> list[Cell]:
@@ -46,10 +49,10 @@ def sweep_models(
     sweeps = []
     preparing = matrix.settings.observer.activity("Preparing models", len(chosen))
     with preparing as advance, Oracles(matrix) as oracles:
-        for check, candidates in chosen:
-            sweeps.append(
-                _planned(matrix, check, candidates, oracles, scratch, always_prepare, known)
-            )
+        for check, candidates, statics in chosen:
+            sweep = _planned(matrix, check, candidates, oracles, scratch, always_prepare, known)
+            _judge_from_files(sweep, statics)
+            sweeps.append(sweep)
             advance()
     tasks = {
         cell: sweep.trial.task
@@ -62,13 +65,27 @@ def sweep_models(
     sampling = sampling_results(matrix, needs)
     for sweep in sweeps:
         raw = {candidate: known[candidate, subject] for candidate, subject in sweep.cells}
-        sweep.results = explained(raw, sweep.check, sweep.plan, sampling)
-    matrix.record(result for sweep in sweeps for result in sweep.results)
+        sweep.results[:0] = explained(raw, sweep.check, sweep.plan, sampling)
+    matrix.record(result for sweep in sweeps for result in sweep.results if not result.static)
     return sweeps
 
 
 def model_content(request: str, plan: Plan) -> str:
     return digest(request, sorted(plan.side_files.values()))
+
+
+def _judge_from_files(sweep: Sweep, statics: Sequence[StaticCandidate]) -> None:
+    check, plan = sweep.check, sweep.plan
+    sweep.findings += plan.findings
+    if check.prefab:
+        from registry.models.fitting import prefab_findings
+
+        sweep.findings += prefab_findings(plan.contract, Path(check.path), Path(check.prefab))
+    if plan.facts:
+        sweep.results, warnings = judge_statically(
+            statics, check.subject, plan.facts, plan.operators
+        )
+        sweep.findings += warnings
 
 
 def _planned(
@@ -82,7 +99,7 @@ def _planned(
 ) -> Sweep:
     """Adds the model's stored results to ``known``, and prepares it only if some are missing."""
     request = request_digest(check)
-    order = oracles.in_order(check, candidates)
+    order = oracles.in_order(check, candidates) if candidates or check.demo else None
     path = plan_file(check, request, order, matrix.settings.timeout)
     if not (always_prepare or matrix.settings.fresh) and (plan := read_plan(path, check)):
         sweep = Sweep(check, candidates, plan, _subject(check, request, plan))
@@ -110,7 +127,7 @@ def _subject(check: ModelCheck, request: str, plan: Plan) -> Subject:
 
 def _candidates_for(
     matrix: Matrix, checks: Sequence[ModelCheck]
-) -> list[tuple[ModelCheck, list[Candidate]]]:
+) -> list[tuple[ModelCheck, list[Candidate], list[StaticCandidate]]]:
     found: dict[tuple[str, ...], list[Candidate]] = {}
     shared: dict[str, Candidate] = {}
     chosen = []
@@ -123,12 +140,18 @@ def _candidates_for(
             )
         if targets not in found:
             # Models that share a release share its workers.
-            found[targets] = [shared.setdefault(str(x), x) for x in matrix.candidates(targets)]
+            found[targets] = [shared.setdefault(str(x), x) for x in running(matrix, targets)]
         able = [x for x in found[targets] if check.format in x.plugin.formats]
-        unable = ", ".join(dict.fromkeys(x.plugin.name for x in found[targets] if x not in able))
+        left = [x.plugin.name for x in found[targets] if x not in able]
+        statics = static_candidates(targets, Path(check.path), matrix.project, matrix.settings)
+        if check.format != ONNX:
+            left, statics = [*left, *(x.backend.name for x in statics)], []
+        unable = ", ".join(dict.fromkeys(left))
         if unable and not able:
             raise InputError(f"{unable} cannot load {check.format} files", file=check.path)
         if unable:
             matrix.settings.observer.note(f"{check.subject} is not in a format for {unable}")
-        chosen.append((replace(check, backends=targets), able))
+        if check.demo and statics and not able:
+            matrix.settings.observer.warn(f"a static backend cannot replay {check.demo}")
+        chosen.append((replace(check, backends=targets), able, statics))
     return chosen

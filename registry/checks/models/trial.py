@@ -2,28 +2,39 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from registry.checks.bench import Task
-from registry.checks.models.inputs import Sample, describe_inputs, gather_samples
+from registry.checks.models.draft import Draft
+from registry.checks.models.inputs import describe_inputs, gather_samples
 from registry.checks.models.oracles import Oracle, Oracles
 from registry.checks.models.plan import Plan
+from registry.checks.models.policies import (
+    Course,
+    open_demo,
+    prepare_course,
+    refuse_random_actions,
+    with_runnable_sizes,
+)
 from registry.checks.models.request import ONNX, ModelCheck
+from registry.checks.models.ties import Ties
 from registry.errors import InputError, MismatchError, RunError, UnavailableError, VerdictError
-from registry.models import choices, graphs
+from registry.models import graphs
+from registry.models.episodes import LENGTHS
 from registry.models.randomness import derandomize
 from registry.models.reading import describe_model, describe_opaque, read_proto
-from registry.models.samples import conflicting_dimension
+from registry.models.review import review_model
+from registry.models.samples import Arrays, conflicting_dimension
 from registry.runtime import wire
 from registry.runtime.compare import compare
 from registry.runtime.model import Model
 from registry.support.digests import digest, file_digest
-from registry.support.findings import Finding, Severity
+
+RUN_TRIAL = "registry.runtime.trials:run_trial"
 
 
 @dataclass(frozen=True)
@@ -33,47 +44,27 @@ class Trial:
     oracle: Oracle | None
 
 
-@dataclass
-class _Draft:
-    check: ModelCheck
-    folder: Path
-    model: Model
-    proto: onnx.ModelProto | None
-    """With no randomness left in it, like ``steady``. None for formats other than ONNX."""
-    steady: Model
-    samples: list[Sample]
-    random_outputs: tuple[str, ...] = ()
-    random_operators: tuple[str, ...] = ()
-    findings: list[Finding] = field(default_factory=list)
-
-    def report(self, rule: str, severity: Severity, message: str) -> None:
-        self.findings.append(Finding(rule, severity, self.check.subject, None, message))
-
-
 def prepare_trial(
-    check: ModelCheck, order: Sequence[Oracle], oracles: Oracles, folder: Path
+    check: ModelCheck, order: Sequence[Oracle] | None, oracles: Oracles, folder: Path
 ) -> Trial:
-    """``order`` holds the oracles to try. Files for the workers go in ``folder``."""
-    draft = _read(check, folder)
-    given = [sample.expected for sample in draft.samples]
-    needs_oracle = not check.expected or any(x.keys() & set(draft.random_outputs) for x in given)
+    """``order`` holds the oracles to try, or is None if nothing is to run.
+
+    Files for the workers go in ``folder``.
+    """
+    draft = _read(check, oracles, folder)
+    demo = open_demo(draft)
     oracle, spread, problem = None, None, ""
-    if needs_oracle:
-        oracle, problem = _consult(draft, order, oracles)
-    if oracle:
-        spread = _own_spread(draft, oracle, oracles)
-        _warn_if_blind(draft)
-    if check.expected:
-        _prefer_given(draft, given)
-    if check.deterministic:
-        _drop_random_outputs(draft)
-    if scorer := oracle or (None if needs_oracle else next(oracles.references(check), None)):
-        with suppress(VerdictError, UnavailableError):
-            _allow_for_ties(draft, scorer, oracles)
+    if order is not None:
+        _add_samples(draft)
+        oracle, spread, problem = _add_expected(draft, order, oracles)
+    course = prepare_course(draft, demo, oracle, oracles) if oracle else Course()
     files = [folder / f"sample{number}" for number in range(len(draft.samples))]
     for path, sample in zip(files, draft.samples, strict=True):
         path.write_bytes(wire.dumps(vars(sample)))
     sources = [", ".join(Path(file).name for file in check.expected), str(oracle or "")]
+    inputs = [describe_inputs(check, draft.samples)] if draft.samples else []
+    inputs += [f"{len(LENGTHS)} made-up episodes"] if course.episodes else []
+    inputs += [f"a replay of {demo.path.name}"] if demo and course.replay else []
     plan = Plan(
         side_files={
             str(x.relative_to(draft.model.path.parent)): file_digest(x)
@@ -83,46 +74,88 @@ def prepare_trial(
         oracle_target=f"{oracle.candidate.plugin.name}=={oracle.candidate.version}"
         if oracle and oracle.unoptimized
         else "",
-        evidence=digest([*map(file_digest, files)]),
-        inputs=describe_inputs(check, draft.samples),
+        evidence=digest([*map(file_digest, (*files, *course.episodes, *course.replay))]),
+        inputs="; ".join(inputs),
         operators=draft.model.operators,
-        random_operators=() if check.deterministic else draft.random_operators,
+        random_operators=draft.randomness.operators
+        if draft.randomness and not check.deterministic
+        else (),
         spread=spread,
-        problem=problem,
+        problem=problem or course.problem,
         findings=tuple(draft.findings),
+        facts=draft.facts,
+        contract=draft.contract,
     )
-    return Trial(plan, _task(draft, plan, files), oracle)
+    return Trial(plan, _task(draft, plan, files, course), oracle)
 
 
-def _task(draft: _Draft, plan: Plan, files: list[Path]) -> Task:
+def _task(draft: Draft, plan: Plan, files: list[Path], course: Course) -> Task:
     check = draft.check
     arguments = {"model": draft.model, "samples": files, "rtol": check.rtol, "atol": check.atol}
     if plan.random_operators:
         arguments |= {"derandomized": draft.steady, "random_outputs": draft.random_outputs}
-    function = "registry.runtime.samples:check_samples"
-    diagnosis = None if plan.problem else "registry.runtime.samples:diagnose"
-    return Task(function, arguments, plan.oracle, plan.operators, diagnosis=diagnosis)
+    if course.episodes or course.replay:
+        arguments |= {
+            "options": course.options,
+            "episodes": course.episodes,
+            "replay": course.replay,
+        }
+    diagnosis = None if plan.problem else "registry.runtime.trials:diagnose"
+    return Task(RUN_TRIAL, arguments, plan.oracle, plan.operators, diagnosis=diagnosis)
 
 
-def _read(check: ModelCheck, folder: Path) -> _Draft:
+def _read(check: ModelCheck, oracles: Oracles, folder: Path) -> Draft:
     path = Path(check.path)
     proto = read_proto(path) if check.format == ONNX else None
     model = describe_opaque(path) if proto is None else describe_model(proto, path)
-    draft = _Draft(check, folder, model, proto, model, gather_samples(check, model, proto))
     if proto is None:
-        return draft
-    for name in graphs.dangling_outputs(proto.graph):
-        draft.report("output-not-produced", "error", f"nothing in it produces its output {name!r}")
-    if fixed := derandomize(proto):
-        draft.proto = fixed.proto
-        draft.steady = graphs.save_variant(fixed.proto, model, folder / "derandomized.onnx")
-        draft.random_outputs, draft.random_operators = fixed.outputs, fixed.operators
+        return Draft(check, folder, model, proto, model)
+
+    def run(variant: Model, feed: Arrays) -> Arrays:
+        for reference in oracles.references(check):
+            return dict(oracles.compute(reference, variant, [feed])[0])
+        raise UnavailableError("no reference backend is installed")
+
+    review = review_model(proto, model, check.subject, run, folder)
+    return Draft(check, folder, model, proto, model, **vars(review))
+
+
+def _add_samples(draft: Draft) -> None:
+    draft.samples = gather_samples(with_runnable_sizes(draft), draft.model, draft.proto)
+    if draft.proto and (fixed := derandomize(draft.proto)):
+        draft.proto, draft.randomness = fixed.proto, fixed
+        draft.steady = graphs.save_variant(
+            fixed.proto, draft.model, draft.folder / "derandomized.onnx"
+        )
         for number, sample in enumerate(draft.samples):
-            sample.noise = fixed.draw(check.seed or 0, number)
-    return draft
+            sample.noise = fixed.draw(draft.check.seed or 0, number)
 
 
-def _consult(draft: _Draft, order: Sequence[Oracle], oracles: Oracles) -> tuple[Oracle | None, str]:
+def _add_expected(
+    draft: Draft, order: Sequence[Oracle], oracles: Oracles
+) -> tuple[Oracle | None, float | None, str]:
+    """Returns the oracle, how far it differs from itself, and why there is none."""
+    check, given = draft.check, [sample.expected for sample in draft.samples]
+    drawn = any(x.keys() & set(draft.random_outputs) for x in given)
+    needs_oracle = not check.expected or drawn or check.demo
+    oracle, spread, problem = None, None, ""
+    if needs_oracle:
+        oracle, problem = _consult(draft, order, oracles)
+    if oracle:
+        spread = _own_spread(draft, oracle, oracles)
+        _warn_if_blind(draft)
+    if check.expected:
+        _prefer_given(draft, given)
+    if check.deterministic:
+        refuse_random_actions(draft)
+        _drop_random_outputs(draft)
+    if scorer := oracle or (None if needs_oracle else next(oracles.references(check), None)):
+        with suppress(VerdictError, UnavailableError):
+            Ties(draft, scorer, oracles).allow(draft.samples)
+    return oracle, spread, problem
+
+
+def _consult(draft: Draft, order: Sequence[Oracle], oracles: Oracles) -> tuple[Oracle | None, str]:
     """Fill in the expected outputs from the first oracle that can; or say why none could."""
     refusals: list[tuple[Oracle, Exception]] = []
     for oracle in order:
@@ -159,7 +192,7 @@ def _refusal(oracle: Oracle, error: Exception) -> str:
     return f"{oracle.candidate} cannot run it ({str(error)[:200]})"
 
 
-def _own_spread(draft: _Draft, oracle: Oracle, oracles: Oracles) -> float | None:
+def _own_spread(draft: Draft, oracle: Oracle, oracles: Oracles) -> float | None:
     """The largest difference between the oracle with its optimisers on and with them off."""
     try:
         if not oracles.has_switches(oracle):
@@ -178,7 +211,7 @@ def _own_spread(draft: _Draft, oracle: Oracle, oracles: Oracles) -> float | None
     return max(gaps)
 
 
-def _warn_if_blind(draft: _Draft) -> None:
+def _warn_if_blind(draft: Draft) -> None:
     first, *others = draft.samples
     alike = [x for x in others if _shapes(x.inputs) == _shapes(first.inputs)]
     changed = [x for x in alike if not _same(x.inputs, first.inputs)]
@@ -209,7 +242,7 @@ def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:
     )
 
 
-def _prefer_given(draft: _Draft, given: list[dict[str, Any]]) -> None:
+def _prefer_given(draft: Draft, given: list[dict[str, Any]]) -> None:
     """A file cannot foretell random outputs, so for those the oracle's values stay."""
     for sample, arrays in zip(draft.samples, given, strict=True):
         drawn = {x: sample.expected[x] for x in draft.random_outputs if x in sample.expected}
@@ -220,7 +253,7 @@ def _prefer_given(draft: _Draft, given: list[dict[str, Any]]) -> None:
         draft.report("outputs-not-compared", "warning", message)
 
 
-def _drop_random_outputs(draft: _Draft) -> None:
+def _drop_random_outputs(draft: Draft) -> None:
     for sample in draft.samples:
         had_any = bool(sample.expected)
         sample.expected = {
@@ -231,26 +264,3 @@ def _drop_random_outputs(draft: _Draft) -> None:
                 "--deterministic leaves nothing to compare: every output depends on randomness",
                 file=draft.check.path,
             )
-
-
-def _allow_for_ties(draft: _Draft, oracle: Oracle, oracles: Oracles) -> None:
-    """Learn what the outputs would be if each near-tie between scores had gone the other way."""
-    if draft.proto is None or not (found := choices.find_choices(draft.proto.graph)):
-        return
-    exposed = choices.with_choices_exposed(draft.proto, found)
-    model = graphs.save_variant(exposed, draft.model, draft.folder / "scores.onnx")
-    answers = oracles.compute(oracle, model, [sample.feed for sample in draft.samples])
-    for sample, values in zip(draft.samples, answers, strict=True):
-        if isinstance(values, str):
-            continue
-        if picks := choices.rival_picks(found, values, draft.check.rtol, draft.check.atol):
-            forced = choices.with_choices_given(draft.proto, picks[0])
-            model = graphs.save_variant(forced, draft.model, draft.folder / "ties.onnx")
-            feeds = [
-                sample.feed | {choices.given_name(name): x for name, x in pick.items()}
-                for pick in picks
-            ]
-            for outputs in oracles.compute(oracle, model, feeds):
-                for name, value in outputs.items() if isinstance(outputs, dict) else ():
-                    if not np.array_equal(value, values[name]):
-                        sample.ties.setdefault(name, []).append(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from registry.checks.candidates import Candidate
 from registry.checks.conformance import run_cases, select_cases
@@ -34,6 +35,7 @@ def explained(
 ) -> list[Result]:
     results = []
     nothing_runs = all(result.verdict in ("run-error", "unavailable") for result in raw.values())
+    is_invalid = any(finding.rule == "output-not-produced" for finding in plan.findings)
     doubt = _doubt_about_inputs(check)
     for candidate, result in raw.items():
         if plan.problem and result.verdict == "pass":
@@ -43,11 +45,24 @@ def explained(
         elif result.verdict == "pass":
             result = _gated(result, plan, sampling.get((result.backend, result.version), ()))
         detail = {**result.detail, "inputs": plan.inputs}
+        if replay := raw[candidate].detail.get("replay"):
+            detail["replay"] = {"demo": str(check.demo), **replay}
+            result = replace(result, message=_with_replay(result.message, replay, check))
         if result.verdict == "mismatch" and "case" not in detail:
             detail["notes"] = [*detail.get("notes", ()), *_opinions(candidate, raw, check, plan)]
             detail["baseline_spread"] = plan.spread
+        if result.verdict == "load-error" and is_invalid:
+            detail["notes"] = ["the model is at fault: it lists an output that nothing produces"]
         results.append(replace(result, detail=detail))
     return results
+
+
+def _with_replay(message: str, replay: Mapping[str, int], check: ModelCheck) -> str:
+    name = Path(check.demo or "").name
+    count = f"replay of {name}: {replay['differing']} of {replay['actions']} actions differ"
+    if replay["differing"]:
+        return f"{count}, the first at step {replay['first_step']}: {message}"
+    return f"{message}; {count}"
 
 
 def _doubt_about_inputs(check: ModelCheck) -> str | None:

@@ -1,0 +1,117 @@
+"""Episodes for a policy, made up or recorded, cut into the steps that a worker runs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from registry.errors import PolicyError
+from registry.models.contract import actions_text
+from registry.recordings.reader import DemoReader
+from registry.runtime import names
+from registry.runtime.inputs import bind, listed_inputs
+from registry.runtime.model import Model
+from registry.runtime.policy import Policy
+
+DEMO_BYTES = 2**31
+LENGTHS = (6, 6, 4, 3)
+"""Of the episodes that are made up. The last record of each is its end."""
+_MOST_AGENTS = 64
+_STEP_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """A row per record, with images channel-first."""
+
+    observations: Sequence[NDArray[np.float32]]
+    ids: NDArray[Any]
+    done: NDArray[np.bool_]
+    masks: NDArray[np.bool_]
+    previous: NDArray[np.int64]
+    """The discrete actions before each record."""
+
+
+def made_up(policy: Policy, seed: int) -> Episodes:
+    random, count = np.random.default_rng(seed), sum(LENGTHS)
+    ids = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
+    observations = []
+    for shape in policy.sensor_shapes:
+        values = random.random((count, *shape), np.float32)
+        if len(shape) < 3:
+            values = 2 * values - 1
+        if len(shape) == 2:  # A buffer's unused rows are zero.
+            values[np.arange(shape[0]) > random.integers(shape[0] or 1, size=(count, 1))] = 0
+        observations.append(values)
+    previous = random.integers(policy.branches, size=(count, len(policy.branches)), dtype=np.int64)
+    masks = random.random((count, sum(policy.branches))) < 0.25
+    # Each branch keeps at least one action.
+    starts = np.cumsum([0, *policy.branches], dtype=np.int64)[:-1]
+    np.put_along_axis(masks, starts + previous, False, axis=1)
+    return Episodes(observations, ids, np.diff(ids, append=-1) != 0, masks, previous)
+
+
+def recorded(demo: DemoReader, policy: Policy, model: Model) -> Episodes:
+    """Raises ``PolicyError`` if the demo was recorded by another kind of agent."""
+    actions = demo.actions.continuous, tuple(demo.actions.branches)
+    if actions != (policy.continuous, tuple(policy.branches)):
+        raise PolicyError(
+            f"its actions are {actions_text(*actions)}, "
+            f"and the model's are {actions_text(policy.continuous, policy.branches)}"
+        )
+    records = demo.read(max_bytes=DEMO_BYTES)
+    if records.dones.all():
+        raise PolicyError("no record in it asks for a decision")
+    other = [
+        replace(x, channels_last=x.channels_last != x.order_guessed) for x in demo.observations
+    ]
+    refusals = []
+    for specs in (demo.observations, other):
+        arrays = [x.channels_first(y) for x, y in zip(specs, records.observations, strict=True)]
+        try:
+            bind(listed_inputs(model), policy.api, [array.shape[1:] for array in arrays])
+        except PolicyError as error:
+            refusals.append(error)
+        else:
+            # An action that is out of range would fail in the model, and not in the demo.
+            previous = np.clip(records.discrete_actions, 0, np.array(policy.branches, int) - 1)
+            return Episodes(arrays, records.ids, records.dones, records.masks, previous)
+    raise refusals[0]
+
+
+def steps(episodes: Episodes, *, memory: bool, alone: bool) -> Iterator[dict[str, Any]]:
+    """Episodes run side by side, unless the model takes one agent ``alone``.
+
+    Without ``memory`` no record depends on another, so each is an episode of its own.
+    """
+    runs = _split(episodes) if memory else [[row] for row in range(len(episodes.ids))]
+    size = sum(math.prod(array.shape[1:]) for array in episodes.observations)
+    width = 1 if alone else max(1, min(_MOST_AGENTS, _STEP_VALUES // max(size, 1)))
+    runs.sort(key=len, reverse=True)
+    for start in range(0, len(runs), width):
+        group = runs[start : start + width]
+        for time in range(len(group[0])):
+            rows = np.array([run[time] for run in group if time < len(run)])
+            yield {
+                "rows": rows,
+                "ids": start + np.arange(len(rows)),
+                "done": episodes.done[rows],
+                "observations": [array[rows] for array in episodes.observations],
+                "masks": episodes.masks[rows],
+                "extra": {names.PREVIOUS_ACTION: episodes.previous[rows]},
+            }
+
+
+def _split(episodes: Episodes) -> list[list[int]]:
+    runs: list[list[int]] = []
+    unfinished: dict[int, list[int]] = {}
+    for row, agent in enumerate(episodes.ids.tolist()):
+        if agent not in unfinished:
+            runs.append(unfinished.setdefault(agent, []))
+        unfinished[agent].append(row)
+        if episodes.done[row]:
+            del unfinished[agent]
+    return runs
