@@ -41,13 +41,14 @@ def report(
         for path, (own, _) in zip(paths, documents, strict=True):
             if not own:
                 observer.warn(f"{path} holds no results")
+        given = [result for own, _ in documents for result in own]
         if paths:
-            results = merge(result for own, _ in documents for result in own)
+            results = merge(given)
         else:
             recorded = history.recorded(matrix.store, matrix.project.root)
             results = standing_results(recorded, matrix.project, observer)
         if store:
-            _import(matrix, [result for own, _ in documents for result in own], results)
+            _import(matrix, given)
         findings: list[Finding] = [*dict.fromkeys(x for _, own in documents for x in own)]
         backends = sorted({result.backend for result in results if not result.static})
         safe = {
@@ -64,9 +65,9 @@ def _expanded(files: Iterable[File]) -> Iterator[Path]:
         yield from map(Path, sorted(matches) or [name])
 
 
-def _import(matrix: Matrix, given: Sequence[Result], merged: Sequence[Result]) -> None:
+def _import(matrix: Matrix, given: Sequence[Result]) -> None:
     observer = matrix.settings.observer
-    news = history.record_imported(matrix.store, matrix.project.root, merged)
+    news = history.record_imported(matrix.store, matrix.project.root, given)
     observer.note(f"imported {len(news)} of {len(given)} results into {matrix.project.root}")
     ran = [result for result in news if not result.static]
     if loose := sum(not (x.fingerprint and x.platform and x.wheels) for x in ran):

@@ -10,7 +10,7 @@ from registry.reports.grid import Cell, Lane, Row
 LEFT, RIGHT = 58, 392
 NO_VALUE, TOP, BOTTOM, EXACT = 10, 30, 94, 114
 _LEAST_SPAN = (-8, 0)
-_LETTER = 5.6
+_LETTER = 6.2
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,14 @@ def error_plot(row: Row, lanes: Sequence[Lane]) -> Plot | None:
 
     ticks = [(height(x), f"1e{x}" if x else "1") for x in (low, (low + high) // 2, high)]
     plot = Plot([(NO_VALUE, "no value"), *ticks, (EXACT, "exact")])
-    step = (RIGHT - LEFT) / sum(len(lane.versions) for lane in lanes)
+    # A lane with few releases still needs room for its name.
+    longest = max(len(lane.versions) for lane in lanes)
+    shares = [max(len(lane.versions), longest / 3) for lane in lanes]
+    is_one_backend = len(lanes) > 1 and len({lane.backend for lane in lanes}) == 1
     start: float = LEFT
-    for lane in lanes:
+    for lane, share in zip(lanes, shares, strict=True):
+        end = start + (RIGHT - LEFT) * share / sum(shares)
+        step = (end - start) / len(lane.versions)
         plot.lines.append([])
         for number, version in enumerate(lane.versions):
             cell = lane.cells[row].get(version)
@@ -56,26 +61,26 @@ def error_plot(row: Row, lanes: Sequence[Lane]) -> Plot | None:
                 text = f"{lane.title} {version}: {cell.words}" + (f", {error:.2g}" if error else "")
                 x = round(start + (number + 0.5) * step, 1)
                 plot.lines[-1].append(Point(x, y, cell.state == "failed", text))
-        end = start + len(lane.versions) * step
-        plot.labels += _labels(lane, start, end)
+        plot.labels += _labels(lane, lane.place if is_one_backend else lane.backend, start, end)
         plot.dividers.append(round(start, 1))
         start = end
     return plot
 
 
 def _error(cell: Cell) -> float | None:
-    error = cell.worst.detail.get("error")
-    if cell.static or not isinstance(error, (int, float)) or not 0 <= error < math.inf:
+    error: float = cell.worst.detail.get("error", math.nan)
+    is_number = isinstance(error, (int, float)) and 0 <= error < math.inf
+    if cell.static or cell.state not in ("passed", "failed") or not is_number:
         return None
     return None if cell.state == "failed" and not error else error
 
 
-def _labels(lane: Lane, start: float, end: float) -> list[tuple[float, str, str]]:
-    """The backend's name between its first and last versions, or as much of that as fits."""
+def _labels(lane: Lane, name: str, start: float, end: float) -> list[tuple[float, str, str]]:
+    """The lane's name between its first and last versions, or as much of that as fits."""
     room = int((end - start) / _LETTER)
     first, last = lane.versions[0], lane.versions[-1]
-    middle = round((start + end) / 2, 1), "middle", lane.backend[: room + 2]
-    if first == last or 2 * max(len(first), len(last)) + len(lane.backend) + 4 > room:
+    middle = round((start + end) / 2, 1), "middle", name[:room]
+    if first == last or 2 * max(len(first), len(last)) + len(name) + 4 > room:
         return [middle]
     half = (end - start) / len(lane.versions) / 2
     left, right = (max(3, half - len(text) * _LETTER / 2) for text in (first, last))

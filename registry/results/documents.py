@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -48,7 +49,7 @@ class _Result(BaseModel):
     python: str | None = None
     wheels: tuple[str, ...] | None = None
     fingerprint: str | None = None
-    checked: Annotated[str, Field(pattern=r"^(\d{4}-\d\d-\d\dT[\d:.]+Z)?$")] | None = None
+    checked: str | None = None
     rerun: str | None = None
 
 
@@ -126,6 +127,7 @@ def _result(entry: _Result) -> Result:
     if fields["detail"].get("notes", ()) is None:
         del fields["detail"]["notes"]
     fields.setdefault("message", "")
+    fields["checked"] = _in_utc(entry.checked) if entry.checked else ""
     if fields.setdefault("kind", _kind(entry.subject)) == "model":
         # Only a suite's case can be expected to fail.
         fields.update(expected=False, reason=None)
@@ -133,6 +135,16 @@ def _result(entry: _Result) -> Result:
         fields.setdefault("reason", "no reason is given")
         fields["expected"] = fields["verdict"] != "pass"
     return Result(**fields)
+
+
+def _in_utc(text: str) -> str:
+    """Times are compared as text, so they need one spelling."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+        time = time.astimezone(timezone.utc) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        raise ValueError(f"checked: {text!r} is not an ISO 8601 time") from None
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _kind(subject: str) -> str:

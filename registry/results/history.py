@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -31,20 +32,18 @@ def record(store: Store, project: Path, results: Iterable[Result]) -> bool:
 def record_imported(store: Store, project: Path, results: Collection[Result]) -> list[Result]:
     """Record results from elsewhere, all or none, and return those that were news.
 
-    An old file cannot bring back a pass that a later run has overturned.
+    Where they disagree, the failure stands. An old file cannot undo what a later run found.
     """
-    known = {_check(each): each for each in recorded(store, project)}
-
-    def is_news(result: Result) -> bool:
-        old = known.get(_check(result))
-        if old is None or (result.checked and old.checked and result.checked != old.checked):
-            return old is None or result.checked > old.checked
-        return result.status == "failed" and old.status != "failed"
-
+    known = defaultdict(list)
+    for each in recorded(store, project):
+        known[_check(each)].append(each)
+    failing = {_check(each) for each in results if each.status == "failed"}
     news = [
         replace(each, detail={**each.detail, "imported": True})
         for each in sorted(results, key=lambda result: result.checked)
-        if each.verdict != "unavailable" and is_news(each)
+        if each.verdict != "unavailable"
+        and (each.status == "failed" or _check(each) not in failing)
+        and all(_may_follow(each, old) for old in known[_check(each)])
     ]
     if not record(store, project, news):
         raise UnavailableError("the results could not be stored", file=store.path)
@@ -62,6 +61,15 @@ def recorded(store: Store, project: Path) -> list[Result]:
     return [
         Result(**fields_of(x)) for key, x, seal in rows or () if seal == checksum(key, x or b"")
     ]
+
+
+def _may_follow(new: Result, old: Result) -> bool:
+    fails, failed = new.status == "failed", old.status == "failed"
+    if (new.python, new.wheels) != (old.python, old.wheels) and (fails or not failed):
+        return True
+    if new.checked and old.checked and new.checked != old.checked:
+        return new.checked > old.checked
+    return fails and not failed
 
 
 def _check(result: Result) -> str:

@@ -7,7 +7,9 @@ from packaging.requirements import Requirement
 
 from registry import InputError, ModelCheck, Observer, Settings, check_model
 from registry.checks.reporting import report
+from registry.results.history import recorded
 from registry.results.merging import is_stale
+from registry.results.store import Store
 from tests.helpers.results import result, save
 
 MANIFEST = '[backends.reference]\n[[models]]\npath = "model.onnx"\n'
@@ -114,6 +116,20 @@ def test_only_a_later_pass_overturns_a_failure(toy, checked, verdict):
     for each in (failure, result(checked=checked)):
         report([save(toy.folder / "r.json", [each])], store=True)
     assert shown() == {"m.onnx": verdict}
+
+
+def test_an_import_keeps_each_pythons_wheels_unless_one_fails(toy):
+    def imported(*results):
+        report([save(toy.folder / "r.json", results)], store=True)
+        with Store() as store:
+            return [(x.python, x.verdict) for x in recorded(store, toy.folder)]
+
+    passes = [result(python="3.11"), result(python="3.12")]
+    assert imported(*passes) == [("3.11", "pass"), ("3.12", "pass")]
+    crash = result(python="3.11", verdict="crash")
+    assert imported(crash, result(python="3.13")) == [("3.12", "pass"), ("3.11", "crash")]
+    imported(result(python="3.10"))
+    assert shown() == {"m.onnx": "crash"}
 
 
 def test_an_import_that_cannot_be_stored_is_an_error(toy, home):

@@ -95,7 +95,8 @@ def test_text_stays_text_in_junit():
 
 
 def test_text_stays_text_in_html_and_nothing_is_fetched():
-    source = html_report(ROUGH.results, safe=ROUGH.safe, title=HOSTILE, findings=ROUGH.findings)
+    safe = {HOSTILE: f"{HOSTILE},!={HOSTILE}"}
+    source = html_report(ROUGH.results, safe=safe, title=HOSTILE, findings=ROUGH.findings)
     page = Page(source)
     assert source.isascii()
     assert page.tags.count("script") == 2

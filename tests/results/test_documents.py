@@ -64,6 +64,10 @@ def test_the_subject_tells_a_case_from_a_model(tmp_path, subject, status):
     assert read(tmp_path, subject=subject, verdict="unsupported").status == status
 
 
+def test_times_are_brought_to_utc(tmp_path):
+    assert read(tmp_path, checked="2026-01-02 08:34:05+05:30").checked == "2026-01-02T03:04:05Z"
+
+
 def test_expected_excuses_only_a_failing_case(tmp_path):
     assert read(tmp_path, subject="s/a", verdict="crash", expected=True).status == "expected"
     assert read(tmp_path, subject="s/a", expected=True).status == "failed"
@@ -77,6 +81,7 @@ def test_expected_excuses_only_a_failing_case(tmp_path):
         ({"version": 1.2}, "version: input should be a valid string"),
         ({"subject": " "}, "subject: it is empty"),
         ({"expected": "false"}, "expected: input should be a valid boolean"),
+        ({"checked": "yesterday"}, "checked: 'yesterday' is not"),
         ({"detail": {"notes": 3}}, "detail.notes"),
     ],
 )

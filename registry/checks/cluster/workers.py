@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar, cast
 import distributed
 from distributed.versions import VersionMismatchWarning
 
-from registry.errors import InputError, UnavailableError, describe
+from registry.errors import InputError, UnavailableError
 from registry.support.observer import Observer
 from registry.support.processes import check_interrupted
 from registry.support.urls import redact
@@ -37,8 +37,8 @@ class Workers:
 
     def __init__(self, address: str, patience: float, observer: Observer) -> None:
         """``patience`` is how many seconds the scheduler may be without any worker."""
-        self._name = redact(address if "://" in address else f"tcp://{address}")
-        self._address, self._patience, self._observer = address, patience, observer
+        self._address = redact(address if "://" in address else f"tcp://{address}")
+        self._patience, self._observer = patience, observer
         self._open = ExitStack()
         self._turn = threading.Condition()
         self._busy: Counter[str] = Counter()
@@ -52,13 +52,12 @@ class Workers:
             for logger in map(logging.getLogger, ("distributed", "distributed.client")):
                 stack.callback(logger.setLevel, logger.level)
                 logger.setLevel(logging.CRITICAL + 1)
-            self._client = stack.enter_context(self._connect())
+            self._client = self._connect(stack)
             self._open = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            self._open.close()
+        self._open.close()
 
     def threads(self) -> dict[str, int]:
         """By address, for the workers that are there now."""
@@ -69,7 +68,7 @@ class Workers:
                         raise ConnectionError
                     self._threads = self._client.nthreads()
                 except (OSError, RuntimeError, AttributeError, CancelledError):
-                    raise NoWorkerError(f"the scheduler at {self._name} was lost") from None
+                    raise NoWorkerError(f"the scheduler at {self._address} was lost") from None
                 self._asked = time.monotonic()
                 self._staffed = self._asked if self._threads else self._staffed
             return self._threads
@@ -114,24 +113,33 @@ class Workers:
         present = self.threads()
         fit = {x: count - self._busy[x] for x, count in present.items() if x not in unfit}
         if not present and time.monotonic() < self._staffed + self._patience:
-            self._observer.note(f"waiting for a worker to join {self._name}")
+            self._observer.note(f"waiting for a worker to join {self._address}")
         elif not fit:
-            raise NoWorkerError(f"{self._name} has no worker that can run it")
+            raise NoWorkerError(f"{self._address} has no worker that can run it")
         return max((x for x in fit if fit[x] > 0), key=fit.__getitem__, default=None)
 
-    def _connect(self) -> distributed.Client:
+    def _connect(self, stack: ExitStack) -> Any:
+        # Dask leaves a client open if its address is bad, and then hangs on it at exit.
+        client = distributed.Client.__new__(distributed.Client)
+        stack.callback(_close, client)
         try:
             with warnings.catch_warnings():
                 # What matters is compared by content before a worker is used.
                 warnings.simplefilter("ignore", VersionMismatchWarning)
-                return distributed.Client(  # type: ignore[no-untyped-call]
-                    self._address, timeout=_CONNECT_SECONDS, set_as_default=False
-                )
+                client.__init__(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[misc]
+                return client
         except OSError as error:
-            cause = redact(describe(error.__cause__ or error))
-            raise UnavailableError(f"no Dask scheduler answers at {self._name}: {cause}") from None
-        except (ValueError, TypeError) as error:
+            cause = str(error.__cause__ or error).rpartition(": ")[2]
+            raise UnavailableError(
+                f"no Dask scheduler answers at {self._address}: {cause}"
+            ) from None
+        except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(
-                f"--scheduler {self._name}: {redact(str(error))}",
+                f"--scheduler {self._address}: {error}",
                 hint="Give an address such as tcp://scheduler:8786.",
             ) from None
+
+
+def _close(client: distributed.Client) -> None:
+    with suppress(OSError, AttributeError):
+        client.close()  # type: ignore[no-untyped-call]

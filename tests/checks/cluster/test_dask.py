@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ import onnx
 import pytest
 
 from registry import Settings, check_model
+from tests.helpers.cli import registry
 from tests.helpers.toy import PLUGIN, verdicts
 
 # The first worker to run a model says who its Dask worker is, and waits to be killed.
@@ -121,7 +123,7 @@ def test_a_cluster_that_loses_a_worker_agrees_with_a_local_run(toy, cluster, tmp
         del result["checked"]
     assert there == here
 
-    again = json.loads(toy.run(*command, "--scheduler", cluster.address).stdout)
+    again = toy.json(*command, "--scheduler", cluster.address, code=1)
     assert [x["stored"] for x in again["results"] if x["version"] == "1.2"] == [True, True]
 
 
@@ -188,6 +190,19 @@ def test_losing_the_scheduler_leaves_releases_unchecked(toy, cluster, tmp_path):
         eventually(marker.exists)
         cluster.scheduler.kill()
         assert all("was lost" in x["message"] for x in running.result()["results"])
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize(("scheme", "code"), [("tcp", 3), ("nonsense", 2), ("tls", 2)])
+def test_an_address_with_no_scheduler_is_named(scheme, code):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"{scheme}://127.0.0.1:{closed.getsockname()[1]}"
+        given = address.replace("://", "://me:hunter2@")
+        run = registry("check-backend", "reference", "--suite=tensors", "--scheduler", given)
+    assert run.returncode == code
+    assert address in run.stderr
+    assert "hunter2" not in run.stderr
 
 
 def test_dask_is_not_imported_without_a_scheduler(toy):
