@@ -26,14 +26,21 @@ from registry.support.digests import digest
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
 
+# A variant such as NAME-gpu counts if it installs the package NAME.
 _INSTALLED = """
 import json, platform, sys
-from importlib import metadata
-try:
-    version = metadata.version(sys.argv[1])
-except metadata.PackageNotFoundError:
-    version = None
-print(json.dumps([platform.python_version(), version]))
+name, version = sys.argv[1], None
+if sys.version_info >= (3, 8):
+    from importlib import metadata
+    try:
+        version = metadata.version(name)
+    except metadata.PackageNotFoundError:
+        package = name.replace("-", "_")
+        for each in metadata.distributions():
+            found = str(each.metadata["Name"]).lower().replace("-", "_").startswith(package + "_")
+            if found and package + "/__init__.py" in map(str, each.files or ()):
+                version = each.version
+print(json.dumps([sys.executable, platform.python_version(), version]))
 """
 
 
@@ -119,15 +126,19 @@ def existing_environment(plugin: BackendPlugin, executable: str) -> Environment:
     found = shutil.which(python_in(folder) if folder.is_dir() else executable)
     if found is None:
         raise InputError(f"--python {executable}: no such interpreter")
-    python = Path(found).absolute()
-    python_version, version = json.loads(ask(python, _INSTALLED, plugin.distribution))
-    if Interpreter(python, python_version).minor < OLDEST_PYTHON:
+    answer = ask(Path(found).absolute(), _INSTALLED, plugin.project)
+    try:
+        # A version manager's shim could start another Python in a worker's clean environment.
+        python, python_version, version = json.loads(answer)
+    except (ValueError, TypeError):
+        raise InputError(f"--python {executable}: not a Python interpreter") from None
+    if tuple(map(int, python_version.split(".")[:2])) < (3, OLDEST_PYTHON):
         raise UnavailableError(
             f"{executable} is Python {python_version}; workers need 3.{OLDEST_PYTHON} or later"
         )
     if version is None:
         raise UnavailableError(f"{plugin.distribution} is not installed for {executable}")
-    return Environment(plugin.name, version, python, python_version)
+    return Environment(plugin.name, version, Path(python), python_version)
 
 
 def environments_folder() -> Path:

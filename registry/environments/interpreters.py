@@ -82,13 +82,13 @@ def _candidates(minor: int) -> Iterator[Path]:
 @cache
 def _uv_installs() -> Path | None:
     with suppress(RegistryError):
-        return Path(uv.as_configured("python", "dir").strip())
+        return Path(uv.as_configured("python", "dir", "--no-config").strip())
     return None
 
 
 @cache
 def _from_uv(minor: int, offline: bool, observer: Observer) -> Interpreter | None:
-    find = ("python", "find", "--system", "--no-project", f"cpython@3.{minor}")
+    find = ("python", "find", "--system", "--no-project", "--no-config", f"cpython@3.{minor}")
     with suppress(RegistryError):
         return _probe(Path(uv.as_configured(*find).strip()))
     if offline or os.environ.get("UV_PYTHON_DOWNLOADS") == "never":

@@ -19,6 +19,7 @@ from registry.environments.machine import NUMERIC_VARIABLES
 from registry.errors import CrashError, FeedError, HangError, UnavailableError, VerdictError
 from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.runtime import wire
+from registry.runtime.model import Model
 from registry.runtime.references import module_of
 from registry.support import processes
 
@@ -100,6 +101,9 @@ class Worker:
             model = arguments.get("model")
             raise FeedError(reply["refused"], file=model and model.path)
         if "verdict" in reply:
+            # `cache prune` in another terminal is no fault of the backend's.
+            if gone := [path for path in _model_paths(arguments) if not path.exists()]:
+                raise UnavailableError(f"{gone[0]} was removed while it was being checked")
             raise _FAILURES[reply["verdict"]](reply["message"], detail=reply["detail"])
         return reply["value"]
 
@@ -148,6 +152,12 @@ class Worker:
         last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
         message = f"the worker died with {cause}" + (f": {last_words}" if last_words else "")
         return CrashError(message, detail={"signal": cause})
+
+
+def _model_paths(value: Any) -> list[Path]:
+    if isinstance(value, Mapping):
+        return [path for item in value.values() for path in _model_paths(item)]
+    return [value.path] if isinstance(value, Model) else []
 
 
 def _origins(modules: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from registry.errors import InputError
-from registry.support.files import read_text
+from registry.support.files import is_readable, read_text
 
 
 def pip_setting(name: str) -> str | None:
@@ -14,7 +14,7 @@ def pip_setting(name: str) -> str | None:
     if value := os.environ.get("PIP_" + name.upper().replace("-", "_"), "").strip():
         return value
     parser = configparser.RawConfigParser(strict=False)
-    for path in filter(Path.is_file, _files()):
+    for path in filter(is_readable, _files()):
         try:
             parser.read_string(read_text(path))
         except configparser.Error as error:

@@ -32,6 +32,11 @@ def open_regular(path: Path) -> BufferedReader:
         raise InputError(f"cannot be read: {error.strerror}", file=path) from error
 
 
+def is_readable(path: Path) -> bool:
+    """Unlike ``Path.is_file``, this does not raise for a folder that may not be entered."""
+    return os.access(path, os.R_OK) and path.is_file()
+
+
 def read_text(path: Path, limit: int = TEXT_LIMIT) -> str:
     """A file's text, without its byte-order mark and with every line ending as a newline."""
     return decode(read_bytes(path, limit), path).replace("\r\n", "\n").replace("\r", "\n")

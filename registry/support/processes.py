@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from collections import deque
@@ -40,6 +41,7 @@ def cores() -> int:
 
 def parallel_map(function: Callable[[_A], _R], items: Iterable[_A], jobs: int) -> list[_R]:
     """Map in threads. The first exception kills the processes that they started, and is raised."""
+    sysconfig.get_config_vars()  # In Python 3.11, a thread can find them half loaded.
     pending = deque(enumerate(items))
     results: dict[int, _R] = {}
     errors: list[BaseException] = []

@@ -7,6 +7,8 @@ from urllib.parse import unquote, urlsplit
 from registry.errors import InputError
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+# A password with a bare "/" in it; a port is digits.
+_RAW_PASSWORD = re.compile(r"(?<=://)[^\s/@:\[]*:(?!\d+/)[^\s@]{0,2000}@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s`'\")]+")
 
 
@@ -17,7 +19,7 @@ def without_credentials(text: str) -> str:
 
 def redact(text: str) -> str:
     """``text`` made safe to show: URLs lose their credentials and their query, often a token."""
-    return _QUERY.sub(r"\1", without_credentials(text))
+    return _QUERY.sub(r"\1", without_credentials(_RAW_PASSWORD.sub("", text)))
 
 
 def url_credentials(url: str) -> tuple[str, str] | None:
@@ -34,6 +36,11 @@ def is_http(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def is_index(url: str) -> bool:
+    """Whether ``url`` is an address that a Python index can have."""
+    return (is_http(url) or bool(re.match(r"file://[\w.:-]*/", url))) and not re.search(r"\s", url)
 
 
 def parse_mirrors(pairs: Iterable[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -294,3 +295,32 @@ def test_backends_and_cache_show_what_is_built_and_prune_keeps_results(toy):
     registry.prune_cache()
     assert all(result.stored for result in signs("toy"))
     assert registry.cached_environments() == []
+
+
+def test_a_cache_pruned_during_a_run_is_not_blamed_on_the_backend(toy, home):
+    prune = f"import shutil; shutil.rmtree({str(home / 'cache' / 'suites')!r})"
+    toy.release("1.0", f'if "Abs" in operators: {prune}')
+    assert outcomes(signs()) == ["pass", "unavailable", "unavailable"]
+    assert outcomes(signs()) == ["pass"] * 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="runs shell scripts")
+def test_python_runs_the_interpreter_that_it_reports(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHOSEN", sys.executable)
+    (shim := tmp_path / "shim").write_text('#!/bin/sh\nexec "${CHOSEN:-echo}" "$@"\n')
+    shim.chmod(0o755)
+    assert outcomes(signs("onnx", python=str(shim))) == ["pass"] * 3
+    monkeypatch.delenv("CHOSEN")
+    with pytest.raises(registry.InputError, match="not a Python interpreter"):
+        signs("onnx", python=str(shim))
+
+
+def test_python_finds_a_backend_installed_under_a_variants_name(toy, tmp_path):
+    venv.create(folder := tmp_path / "venv")
+    for name, package in [("toy_runtime_gpu-7", "toy_runtime"), ("toy_runtime_tools-8", "tools")]:
+        (info := next(folder.rglob("site-packages")) / f"{name}.dist-info").mkdir()
+        (info / "METADATA").write_text("Name: {}\nVersion: {}\n".format(*name.split("-")))
+        (info / "RECORD").write_text(f"{package}/__init__.py,,\n")
+        (code := info.with_name(package)).mkdir()
+        (code / "__init__.py").touch()
+    assert {result.version for result in signs("toy", python=str(folder))} == {"7"}

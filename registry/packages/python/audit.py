@@ -9,7 +9,7 @@ from registry.hooks.ecosystems import AuditRequest, Fault
 from registry.packages import audit_rules as shared
 from registry.packages.addresses import host_of
 from registry.packages.python.lock import Lock, lock_path, parse_lock
-from registry.packages.python.manifest import Manifest, read_manifest
+from registry.packages.python.manifest import Manifest, check_manifest
 from registry.packages.python.project import is_current, requests_of
 from registry.support.files import read_text
 from registry.support.toml import line_of
@@ -29,10 +29,12 @@ def _audit_project(file: Path, allowed: Sequence[str]) -> Iterator[Fault]:
         try:
             texts[path] = read_text(path)
             yield from shared.credential_faults(path, texts[path], _CREDENTIALS)
-            if path == file:
-                manifest = read_manifest(path)
-            else:
+            if path != file:
                 lock = parse_lock(texts[path], path)
+            elif isinstance(checked := check_manifest(path), list):
+                yield from (shared.error_fault("invalid-manifest", each, path) for each in checked)
+            else:
+                manifest = checked
         except (InputError, ConflictError) as error:
             rule = "invalid-manifest" if path == file else "invalid-lock"
             if re.search(r"(?m)^<{7}", texts.get(path, "")):

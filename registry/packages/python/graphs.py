@@ -18,14 +18,15 @@ def read_graphs(path: Path) -> dict[str, Graph]:
 
 
 def _graph(release: Release, request: Request) -> Graph:
-    """The lock lists what a release installs, not who needs what, so all hang from the backend."""
     variants = defaultdict(list)
     for package in sorted(release.packages, key=lambda package: Version(package.version)):
         variants[package.name].append(package)
-    others = {name: "" for name in variants if name != request.distribution}
-    packages = {
-        name: _locked(found, {} if name in others else others) for name, found in variants.items()
-    }
+    requires: dict[str, dict[str, str]] = defaultdict(dict)
+    for package in release.packages:
+        # What nothing asks for, such as numpy for the worker, is there for the backend's sake.
+        for asker in {*(package.via or [request.distribution])} - {package.name}:
+            requires[asker][package.name] = ""
+    packages = {name: _locked(found, requires[name]) for name, found in variants.items()}
     return Graph(packages=packages, roots={request.distribution: request.versions})
 
 

@@ -10,7 +10,8 @@ from registry.errors import InputError
 from registry.packages.pip_config import pip_setting
 from registry.packages.python import uv
 from registry.packages.python.lock import DEFAULT_INDEX
-from registry.support.urls import mirrored, url_credentials, without_credentials
+from registry.packages.python.uv_config import uv_index
+from registry.support.urls import is_index, mirrored, url_credentials, without_credentials
 
 
 @dataclass(frozen=True)
@@ -43,29 +44,37 @@ class Indexes:
         self._addresses = dict(addresses or {})
         self._mirrors = mirrors or {}
         self._asking = threading.Lock()
+        self._uv_names: dict[str, str] = {}
 
     def __getitem__(self, alias: str) -> Index:
         with self._asking:
             if alias == DEFAULT_INDEX and alias not in self._addresses:
-                self._addresses[alias] = _configured_default()
+                self._uv_names[alias], self._addresses[alias] = _configured_default()
         if alias not in self._addresses:
             raise InputError(
                 f"the lock names an index {alias!r} that the manifest does not",
                 hint="Add it to [indexes], or run `registry resolve`.",
             )
         address = mirrored(self._addresses[alias], self._mirrors, alias)
+        if not is_index(address):
+            # It is not quoted, because a password in a malformed address cannot be told apart.
+            raise InputError(
+                f"the address of index {alias!r} is not an http, https or file address",
+                hint="Check uv's and pip's index settings, and percent-encode any password.",
+            )
         credentials = url_credentials(address)
         if credentials is None and address == self._addresses[alias]:
-            credentials = _environment_credentials(alias)
+            names = filter(None, [alias, self._uv_names.get(alias)])
+            credentials = next(filter(None, map(_environment_credentials, names)), None)
         return Index(alias, without_credentials(address).rstrip("/"), credentials)
 
+    def share_a_mirror(self, one: str, other: str) -> bool:
+        return self[one].url == self[other].url and self._addresses[one] != self._addresses[other]
 
-def _configured_default() -> str:
-    configured = uv.default_index(configured=True)
-    from_pip = pip_setting("index-url")
-    if from_pip and configured == uv.default_index(configured=False):
-        return from_pip
-    return configured
+
+def _configured_default() -> tuple[str, str]:
+    """The name that uv knows the index by, if any, and its address."""
+    return uv_index() or ("", pip_setting("index-url") or uv.builtin_index())
 
 
 def _environment_credentials(alias: str) -> tuple[str, str] | None:

@@ -8,12 +8,11 @@ from datetime import datetime
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from registry.errors import InputError
 from registry.packages.http import Client
 from registry.packages.python.indexes import Index
 from registry.packages.python.pages import Wheel
 from registry.packages.python.simple import project_wheels
-from registry.packages.python.versions import Versions
+from registry.packages.python.versions import NoMatchError, Versions
 from registry.packages.python.wheels import OLDEST_PYTHON, pythons_of
 from registry.support.observer import Observer
 
@@ -57,7 +56,9 @@ def matching_offers(
     matching = {version: offers[version] for version in sorted(wanted.filter(offers))}
     if not matching:
         span = f"Its wheels run from {min(offers)} to {max(offers)}." if offers else None
-        raise InputError(f"index {index.alias!r} has no wheel of {distribution}{wanted}", hint=span)
+        raise NoMatchError(
+            f"index {index.alias!r} has no wheel of {distribution}{wanted}", hint=span
+        )
     return matching
 
 

@@ -42,6 +42,8 @@ class Package:
     marker: str
     wheels: Mapping[str, str] = field(hash=False)
     """Hashes, by what follows the version in the wheel's file name."""
+    via: tuple[str, ...] = ()
+    """The packages of its release that ask for it, on any platform."""
 
     @property
     def requirement(self) -> str:
@@ -142,7 +144,8 @@ def _release(
     packages = []
     for entry in table["packages"]:
         marker = str(Marker(entry["marker"])) if "marker" in entry else ""
-        packages.append(Package(*_identity(entry), marker, wheels[_identity(entry)]))
+        via = tuple(_matching(_NAME, name, "name") for name in entry.get("via", []))
+        packages.append(Package(*_identity(entry), marker, wheels[_identity(entry)], via))
     own = [(p.version, p.index) for p in packages if p.name == request.distribution]
     if own != [(table["version"], request.index)]:
         raise ValueError(f"release {table['version']} does not install that {request.distribution}")
@@ -183,6 +186,8 @@ def render_lock(lock: Lock) -> str:
         for package in sorted(release.packages, key=lambda p: (p.name, Version(p.version))):
             marker = package.marker.replace('"', "'")
             fields = _package_pairs(package.name, package.version, package.index, marker)
+            if package.via:
+                fields.append(f"via = {json.dumps(package.via)}")
             lines.append(f"    {{ {', '.join(fields)} }},")
             key = package.name, Version(package.version), package.index
             wheels.setdefault(key, {}).update(package.wheels)

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,9 +25,10 @@ from registry.packages.python.lock import DEFAULT_INDEX
 from registry.packages.python.versions import Pick, parse_target, parse_versions, split_target
 from registry.support.files import read_text
 from registry.support.toml import line_of, normal_key, parse_toml
-from registry.support.urls import is_http, redact
+from registry.support.urls import is_index, redact
 
 MANIFEST_LIMIT = 2**20
+_MOST_ERRORS = 50
 
 
 def _checked(convert: Callable[[str], object]) -> AfterValidator:
@@ -40,7 +42,7 @@ def _checked(convert: Callable[[str], object]) -> AfterValidator:
 
 
 def _address(url: str) -> str:
-    if not (is_http(url) or url.startswith("file://")) or re.search(r"\s", url):
+    if not is_index(url):
         raise InputError("not an http, https or file address")
     return url
 
@@ -56,15 +58,16 @@ def _target(text: str) -> str:
     return text
 
 
-def _normal_keys(table: Any) -> Any:
+def _keyed(spelling: Callable[[str], str], table: Any) -> Any:
     if not isinstance(table, dict):
         return table
-    normal = {normal_key(key): value for key, value in table.items()}
+    normal = {spelling(key): value for key, value in table.items()}
     if len(normal) < len(table):
         raise ValueError("a key is given twice, in different spellings")
     return normal
 
 
+_LowerKeys = BeforeValidator(lambda table: _keyed(lambda key: key.strip().lower(), table))
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _AnyOf = BeforeValidator(lambda x: " || ".join(map(str, x)) if isinstance(x, list) and x else x)
@@ -88,7 +91,7 @@ class _Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _accept_any_spelling(cls, table: Any) -> Any:
-        return _normal_keys(table)
+        return _keyed(normal_key, table)
 
 
 class BackendEntry(_Table):
@@ -122,8 +125,8 @@ class ExpectedFailureEntry(_Table):
 
 
 class Manifest(_Table):
-    indexes: dict[_Alias, Annotated[str, _checked(_address)]] = {}
-    backends: dict[Annotated[str, _Lower], BackendEntry] = {}
+    indexes: Annotated[dict[_Alias, Annotated[str, _checked(_address)]], _LowerKeys] = {}
+    backends: Annotated[dict[str, BackendEntry], _LowerKeys] = {}
     models: list[ModelEntry] = []
     expected_failures: list[ExpectedFailureEntry] = []
     audit: dict[str, Any] = {}
@@ -138,13 +141,26 @@ _TABLES: dict[object, type[_Table]] = {
 
 def read_manifest(path: Path) -> Manifest:
     """Read a manifest, and check it against itself and the installed plugins."""
+    checked = check_manifest(path)
+    if isinstance(checked, list):
+        raise checked[0]
+    return checked
+
+
+def check_manifest(path: Path) -> Manifest | list[InputError]:
+    """The manifest, or else its faults, one a line. Raises if it is not TOML at all."""
     text = read_text(path, MANIFEST_LIMIT)
     try:
         manifest = Manifest.model_validate(parse_toml(text, path))
     except ValidationError as error:
-        first = error.errors()[0]
-        line = line_of(text, first["loc"])
-        raise InputError(redact(_explain(first)), file=path, line=line) from None
+        causes: dict[int, str] = {}
+        for each in error.errors()[:_MOST_ERRORS]:
+            causes.setdefault(line_of(text, each["loc"]), redact(_explain(each)))
+        return [InputError(causes[line], file=path, line=line) for line in causes]
+    return list(islice(_backend_errors(manifest, text, path), _MOST_ERRORS)) or manifest
+
+
+def _backend_errors(manifest: Manifest, text: str, path: Path) -> Iterator[InputError]:
     for name, entry in manifest.backends.items():
         key = None
         try:
@@ -158,8 +174,7 @@ def read_manifest(path: Path) -> Manifest:
                 raise InputError(f"there is no index {entry.index!r}", hint="Add it to [indexes].")
         except InputError as error:
             line = line_of(text, ["backends", name, key] if key else ["backends", name])
-            raise InputError(error.message, file=path, line=line, hint=error.hint) from None
-    return manifest
+            yield InputError(error.message, file=path, line=line, hint=error.hint)
 
 
 def _explain(error: ErrorDetails) -> str:

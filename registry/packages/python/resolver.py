@@ -6,14 +6,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from registry.errors import ConflictError, InputError, UnavailableError
+from registry.errors import ConflictError, UnavailableError
 from registry.hooks.ecosystems import Resolution, ResolveRequest
 from registry.hooks.loading import installed
 from registry.packages.python.indexes import Indexes
 from registry.packages.python.lock import Lock, Release, Request, lock_path, read_lock, render_lock
 from registry.packages.python.manifest import read_manifest
 from registry.packages.python.project import is_current, requests_of
-from registry.packages.python.versions import group_of, parse_versions, pick_versions
+from registry.packages.python.versions import NoMatchError, group_of, parse_versions, pick_versions
 from registry.packages.python.wheels import OLDEST_PYTHON
 from registry.support.files import read_text
 from registry.support.observer import Observer
@@ -32,17 +32,16 @@ def resolve_manifest(request: ResolveRequest) -> Resolution:
         try:
             kept = Lock() if request.upgrade else old
             releases += lock_backend(name, wanted, kept, indexes, request.observer)
-        except InputError as error:
-            if error.file is None:
-                error.file = str(request.manifest)
-                error.line = line_of(read_text(request.manifest), ["backends", name, "versions"])
+        except NoMatchError as error:
+            error.file = str(request.manifest)
+            error.line = line_of(read_text(request.manifest), ["backends", name, "versions"])
             raise
     new = Lock(requests, tuple(releases))
     content = render_lock(new)
     if not path.exists() and not requests:
         changes = []
     elif content != render_lock(old):
-        changes += list(_differences(old, new)) or ["the set of wheels changed"]
+        changes += list(_differences(old, new)) or ["wheels, markers or dependencies changed"]
     return Resolution(lock=path, changes=tuple(changes), content=content.encode())
 
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -27,7 +27,7 @@ SOLVERS = 4
 
 _NO_SOLUTION = "No solution found"
 _NOT_ASKED = re.compile(r"network (was|is) disabled|could not be queried", re.IGNORECASE)
-_ANNOTATION = re.compile(r"^([\w.-]+)==\S+.*\n\s+# from (\S+)", re.MULTILINE)
+_ANNOTATED = re.compile(r"^([\w.-]+)==(\S+).*?(?:# via (.*))?\n\s+# from (\S+)", re.MULTILINE)
 
 
 def solve(
@@ -46,13 +46,16 @@ def solve(
     variables = indexes[DEFAULT_INDEX].uv_variables("UV_DEFAULT_INDEX")
     if alias != DEFAULT_INDEX:
         variables |= indexes[alias].uv_variables("UV_INDEX")
+        if indexes.share_a_mirror(alias, DEFAULT_INDEX):
+            observer.warn(
+                f"one mirror stands for both {alias!r} and the default index, so all of "
+                f"{plugin.project}'s dependencies are locked to {alias!r}; give each its own"
+            )
 
     def compile_as(form: str, as_of: str, *flags: str) -> str:
         if as_of:
             flags += ("--exclude-newer", as_of)
             flags += ("--exclude-newer-package", f"{plugin.project}=false")
-        if not indexes.offline:
-            flags += ("--refresh-package", plugin.project)
         return uv.isolated(
             *uv.COMPILE,
             *("--universal", "--python-version", f"3.{min(pythons)}", "--only-binary", ":all:"),
@@ -63,9 +66,10 @@ def solve(
         )
 
     as_of = f"{offer.released + timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}" if offer.released else ""
+    refresh = [] if indexes.offline else ["--refresh-package", plugin.project]
     for attempt in dict.fromkeys([as_of, ""]):
         try:
-            solution = tomllib.loads(compile_as("pylock.toml", attempt))
+            solution = tomllib.loads(compile_as("pylock.toml", attempt, *refresh))
             break
         except uv.UvError as error:
             _raise_unless_date_is_to_blame(error, f"{plugin.project} {version}", attempt)
@@ -75,17 +79,18 @@ def solve(
             f"{plugin.project} gets today's dependencies, which an old release may not work with: "
             f"on index {alias!r}, {cause}"
         )
-    bound: Collection[str] = ()
-    if alias != DEFAULT_INDEX:
-        text = compile_as("requirements.txt", attempt, "--emit-index-annotation", "--no-annotate")
-        sources = _ANNOTATION.findall(text)
-        bound = {name for name, url in sources if url.rstrip("/") == indexes[alias].url}
+    # Only this form says who asks for a package, and which index has it.
+    annotate = ("--emit-index-annotation", "--annotation-style", "line")
+    notes = _ANNOTATED.findall(compile_as("requirements.txt", attempt, *annotate))
+    askers = {(name, Version(pin)): re.findall(r"[\w.-]+", via) for name, pin, via, _ in notes}
+    bound = {name for name, *_, url in notes if url.rstrip("/") == indexes[alias].url}
+    names = {entry["name"] for entry in solution["packages"]}
     packages = []
     for entry in solution["packages"]:
         is_bound = entry["name"] == plugin.project or entry["name"] in bound
-        packages.append(
-            _package(entry, indexes[alias if is_bound else DEFAULT_INDEX], pythons, client)
-        )
+        package = _package(entry, indexes[alias if is_bound else DEFAULT_INDEX], pythons, client)
+        via = names.intersection(askers.get((package.name, Version(package.version)), ()))
+        packages.append(replace(package, via=tuple(sorted(via))))
     return Release(plugin.name, version, f">=3.{min(pythons)}", attempt, tuple(packages))
 
 

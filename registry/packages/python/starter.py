@@ -11,7 +11,7 @@ from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.packages.python.plugin import MANIFESTS
 from registry.packages.python.project import BUNDLED_MANIFEST, bundled_lock
-from registry.packages.python.versions import parse_target
+from registry.packages.python.versions import parse_target, parse_versions
 from registry.support.files import open_regular, write_atomically
 
 _RECENT = 3
@@ -31,11 +31,19 @@ def init(
     document = tomlkit.document()
     document.add(tomlkit.comment("`registry resolve` locks this; `registry check` checks it."))
     document["backends"] = tomlkit.table(is_super_table=True)
+    wanted: dict[str, list[str]] = {}
     for target in map(parse_target, list(backends) or [_first_bundled_backend()]):
-        name = installed().backend(target.backend).name
-        table = tomlkit.table().add("versions", str(target.versions) or _recent(name))
-        table.add("pick", tomlkit.item("minor").comment("all | minor | latest"))
-        document["backends"][name] = table
+        plugin = installed().backend(target.backend)
+        versions = wanted.setdefault(plugin.name, [])
+        if target.versions or not plugin.oracle:
+            versions.append(str(target.versions) or _recent(plugin.name))
+    for name, versions in wanted.items():
+        document["backends"][name] = table = tomlkit.table()
+        if versions:
+            text = "*" if "*" in versions else " || ".join(versions)
+            pick = "all" if len(parse_versions(text).pins) > 1 else "minor"
+            table.add("versions", text)
+            table.add("pick", tomlkit.item(pick).comment("all | minor | latest"))
     if entries := [{"path": _relative(Path(model), folder)} for model in models]:
         document["models"] = entries
     path = folder / MANIFESTS[0]

@@ -48,17 +48,13 @@ def as_configured(*arguments: str) -> str:
     return _run(list(arguments), "", os.environ)
 
 
-def default_index(*, configured: bool) -> str:
-    """The index that uv is set up with, or the one that it would use with no settings."""
-    arguments = (*COMPILE, "--emit-index-url", "--format", "requirements.txt")
-    if configured:
-        output = as_configured(*arguments, "--offline", "--no-python-downloads")
-    else:
-        output = isolated(*arguments, offline=True)
+def builtin_index() -> str:
+    """The index that uv uses when it has no settings."""
+    output = isolated(*COMPILE, "--emit-index-url", "--format", "requirements.txt", offline=True)
     if found := re.search(r"^--index-url (\S+)", output, re.MULTILINE):
         return found[1]
     raise UnavailableError(
-        "uv is configured with no default index",
+        "uv has no default index",
         hint='Give one in the manifest: [indexes] default = "https://...".',
     )
 

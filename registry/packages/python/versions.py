@@ -16,6 +16,10 @@ _TARGET = re.compile(r"\s*([A-Za-z0-9][\w.-]*)(.*)", re.DOTALL | re.ASCII)
 _LONGEST = 2000
 
 
+class NoMatchError(InputError):
+    """No release matches a specifier."""
+
+
 @dataclass(frozen=True)
 class Versions:
     """The versions that any of several specifiers admits, written ``==1.18.0 || >=1.30``."""

@@ -16,6 +16,7 @@ from registry.packages.python.project import BUNDLED_MANIFEST, bundled_lock
 from registry.packages.python.versions import parse_target, pick_versions
 from registry.packages.python.wheels import pythons_of
 from registry.packages.resolving import resolve
+from tests.helpers.cli import registry_json
 
 CLEAN = """\
 [backends.onnx]
@@ -174,3 +175,17 @@ def test_html_pages_are_read_as_mirrors_write_them():
 def test_other_pages_are_refused(kind, body):
     with pytest.raises(UnavailableError, match="not a Simple API page"):
         parse_page(Page("http://index/simple/a/", kind, body))
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ('[backends.onnx]\npick = "most"\nversion = "1"\n[[models]]\nrtol = -1', [2, 3, 4, 5]),
+        ('[backends.onx]\n[backends.onnx]\nindex = "gone"', [1, 3]),
+        ("[backends.onnx]\n[backends.ONNX]", [1]),
+    ],
+)
+def test_audit_reports_every_fault_of_a_manifest(tmp_path, text, lines):
+    (tmp_path / "registry.toml").write_text(text)
+    findings = registry_json("audit", tmp_path, code=1)["findings"]
+    assert [(x["rule"], x["line"]) for x in findings] == [("invalid-manifest", n) for n in lines]

@@ -259,3 +259,79 @@ def test_init_writes_a_manifest_that_resolves_and_never_overwrites(toy):
     registry.resolve()
     assert locked(toy) == ["1.0"]
     assert toy.run("init").returncode == 2
+
+
+def test_targets_given_to_init_add_up(toy):
+    toy.release("1.0.0"), toy.release("1.0.1"), toy.release("1.1")
+    registry.init(backends=["toy==1.0.0", "toy==1.0.1", "reference"])
+    registry.resolve()
+    assert locked(toy) == ["1.0.0", "1.0.1"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'index-url = "{url}"\nrequired-version = "==0.1"',
+        'index-url = "{gone}"\n[tool.uv.pip]\nindex-url = "{url}"\noutput-file = "kept.txt"',
+        'index-url = "{gone}"\nindex = [{{url = "{gone}"}}, {{url = "{url}", default = true}}]',
+    ],
+)
+def test_of_uvs_settings_only_the_default_index_counts(toy, monkeypatch, setting):
+    toy.release("1.0"), toy.manifest()
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    text = setting.format(url=toy.index.url, gone=f"{toy.index.url}/gone")
+    (toy.folder / "pyproject.toml").write_text(f"[tool.uv]\n{text}")
+    (toy.folder / "kept.txt").write_text("mine")
+    registry.resolve()
+    assert (locked(toy), (toy.folder / "kept.txt").read_text()) == (["1.0"], "mine")
+
+
+def test_uvs_default_index_keeps_the_credentials_that_go_with_its_name(toy, monkeypatch):
+    toy.release("1.0"), toy.manifest()
+    toy.index.credentials = ("me", "hunter2")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"corp={toy.index.url}")
+    monkeypatch.setenv("UV_INDEX_CORP_USERNAME", "me")
+    monkeypatch.setenv("UV_INDEX_CORP_PASSWORD", "hunter2")
+    registry.resolve()
+    assert locked(toy) == ["1.0"]
+
+
+@pytest.mark.parametrize("password", ["hun/ter2", "hun[ter2", "hun#ter2"])
+def test_a_password_that_is_not_percent_encoded_is_refused_and_not_shown(toy, password):
+    toy.manifest()
+    url = toy.index.url.replace("//", f"//me:{password}@")
+    for result in (
+        toy.run("resolve", env={"UV_DEFAULT_INDEX": url}),
+        toy.run("resolve", "--mirror", f"*={url}"),
+    ):
+        assert (result.returncode, "ter2" in result.stderr) == (2, False)
+
+
+def test_one_mirror_for_two_indexes_is_warned_of(toy):
+    toy.release("1.0")
+    toy.manifest(f'[indexes]\nown = "{toy.index.url}/gone"\n[backends.toy]\nindex = "own"')
+    registry.resolve(mirrors={"*": toy.index.url}, observer=(heard := Heard()))
+    assert "one mirror stands for both" in heard.messages[0]
+
+
+def test_why_follows_the_dependencies_in_the_lock(toy):
+    toy.index.add("leaf", "1.0"), toy.index.add("middle", "1.0", requires=["leaf"])
+    toy.index.add("other", "1.0", requires=["leaf; os_name == 'nt'"])
+    toy.release("1.0", requires=["middle", "other"])
+    ask(toy, ">=1")
+    (explanation,) = registry.why("leaf")
+    assert [[step.name for step in chain] for chain in explanation.chains] == [
+        ["toy-runtime", "middle", "leaf"],
+        ["toy-runtime", "other", "leaf"],
+    ]
+
+
+def test_threads_that_all_look_for_uv_at_once_find_it():
+    script = """
+import sys, uv
+from registry.support.processes import parallel_map
+sys.setswitchinterval(1e-6)
+print(*set(parallel_map(lambda _: uv.find_uv_bin(), range(32), 32)))
+"""
+    found = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (found.stdout.strip(), found.stderr) == (uv.find_uv_bin(), "")
