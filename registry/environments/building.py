@@ -98,8 +98,9 @@ def _build(environment: Environment, recipe: Recipe, indexes: Indexes, observer:
 def _install(folder: Path, packages: Sequence[Package], indexes: Indexes, *, offline: bool) -> None:
     # Bytecode is left to the first worker, which compiles just the modules that it imports.
     for alias in sorted({package.index for package in packages}):
+        # === keeps 2.0+cpu from matching 2.0.
         requirements = [
-            " ".join([each.requirement, *(f"--hash={digest}" for digest in each.wheels.values())])
+            " --hash=".join([f"{each.name}==={each.version}", *each.wheels.values()])
             for each in packages
             if each.index == alias
         ]

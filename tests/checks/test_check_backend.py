@@ -324,3 +324,8 @@ def test_python_finds_a_backend_installed_under_a_variants_name(toy, tmp_path):
         (code := info.with_name(package)).mkdir()
         (code / "__init__.py").touch()
     assert {result.version for result in signs("toy", python=str(folder))} == {"7"}
+
+
+def test_a_release_is_not_confused_with_its_local_variant(toy):
+    toy.release("2.0"), toy.release("2.0+cpu", "skew()")
+    assert outcomes(signs()) == ["pass"] * 3 + ["mismatch"] * 3
