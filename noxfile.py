@@ -95,6 +95,7 @@ def corpus(session: nox.Session) -> None:
 @nox.session(default=False)
 def servers(session: nox.Session) -> None:
     """Run the tests that need npm, Verdaccio, Dask or Chromium."""
+    session.install("playwright")
     run_tests(session, "servers", "test,cluster")
 
 

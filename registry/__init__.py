@@ -16,6 +16,7 @@ _EXPORTS = {
     "registry.checks.models.check": ("Report", "check_model"),
     "registry.checks.models.request": ("ModelCheck",),
     "registry.checks.overview": ("backends",),
+    "registry.checks.reporting": ("report",),
     "registry.checks.settings": ("Settings",),
     "registry.environments.cache": ("cached_environments", "prune_cache"),
     "registry.errors": ("InputError", "RegistryError", "UnavailableError"),

@@ -6,13 +6,13 @@ from pathlib import Path
 from registry.checks.candidates import Candidate
 from registry.checks.conformance import case_subject, select_cases
 from registry.checks.matrix import Subject, fingerprint
-from registry.checks.models.plan import request_digest
+from registry.checks.models.plan import model_content, request_digest
 from registry.checks.models.request import ONNX, ModelCheck, manifest_checks
 from registry.hooks.backends import BackendPlugin
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
 from registry.packages.python.versions import split_target
-from registry.support.digests import digest, file_digest
+from registry.support.digests import file_digest
 
 Fingerprints = dict[str, set[str]]
 """By subject. A model that the manifest lists twice, with other options, has two."""
@@ -30,7 +30,7 @@ def current_fingerprints(
     if not plugins:
         return {}
     cases = [case_subject(case) for case in select_cases(())]
-    models = [(check, _model_subject(check, reading)) for check in manifest_checks(project)]
+    models = [(check, model_subject(check, reading)) for check in manifest_checks(project)]
     current: dict[str, Fingerprints] = {}
     for plugin in plugins:
         candidate = Candidate(plugin, "", plugin.configure(project.options(plugin.name)), None)
@@ -57,14 +57,16 @@ def _applies(check: ModelCheck, plugin: BackendPlugin) -> bool:
     return named and check.format in plugin.formats
 
 
-def _model_subject(check: ModelCheck, reading: Callable[[Path], object]) -> Subject:
+def model_subject(
+    check: ModelCheck, reading: Callable[[Path], object] = lambda path: None
+) -> Subject:
     for file in (check.path, *check.inputs, *check.expected, check.demo, check.prefab):
         if file:
             reading(Path(file))
     side_files = set(_side_files(Path(check.path)) if check.format == ONNX else ())
     for path in side_files:
         reading(path)
-    content = digest(request_digest(check), sorted(map(file_digest, side_files)))
+    content = model_content(request_digest(check), map(file_digest, side_files))
     return Subject(check.subject, "model", content, ())
 
 

@@ -3,24 +3,18 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-
-from packaging.version import Version
 
 from registry.checks.matrix import Matrix
 from registry.checks.models.check import Report
 from registry.checks.models.request import File
-from registry.checks.models.safe import specifier
+from registry.checks.models.safe import safe_requirements
 from registry.checks.settings import Settings
 from registry.checks.standing import standing_results
-from registry.errors import InputError, RegistryError
-from registry.hooks.loading import installed
-from registry.packages.python.indexes import Indexes
-from registry.packages.python.published import published_versions
+from registry.errors import InputError
 from registry.results import history
 from registry.results.documents import read_document
-from registry.results.merging import merge, safe_releases
+from registry.results.merging import merge
 from registry.results.result import Result
 from registry.support.findings import Finding
 
@@ -50,11 +44,7 @@ def report(
         if store:
             _import(matrix, given)
         findings: list[Finding] = [*dict.fromkeys(x for _, own in documents for x in own)]
-        backends = sorted({result.backend for result in results if not result.static})
-        safe = {
-            name: _requirement(matrix, name, [x for x in results if x.backend == name])
-            for name in backends
-        }
+        safe = dict(sorted(safe_requirements(matrix, results).items()))
         return Report(results, safe, findings)
 
 
@@ -75,45 +65,3 @@ def _import(matrix: Matrix, given: Sequence[Result]) -> None:
             f"{loose} of them do not say which files, wheels and platform they are for, so they "
             "are shown in reports but verify nothing"
         )
-
-
-def _requirement(matrix: Matrix, backend: str, results: Sequence[Result]) -> str | None:
-    safe = _versions(safe_releases(results))
-    if not safe:
-        return None
-    plugin = installed().backends.get(backend)
-    checked = _versions({result.version for result in results})
-    published: list[Version] = []
-    if len(safe) > 1:
-        try:
-            published = _published(matrix, backend, checked)
-        except RegistryError as error:
-            matrix.settings.observer.warn(
-                f"only the newest safe {backend} is named, since the releases in between are "
-                f"unknown: {error}"
-            )
-            safe = safe[-1:]
-    return (plugin.project if plugin else "") + specifier(safe, checked, published)
-
-
-def _published(matrix: Matrix, backend: str, checked: Sequence[Version]) -> list[Version]:
-    """An old listing will do if the index is down, provided that it has every checked release."""
-    name, alias = installed().backend(backend).project, matrix.project.index_of(backend)
-    try:
-        return published_versions(name, alias, matrix.indexes, checked, refresh=False)
-    except RegistryError:
-        cached = Indexes(matrix.project.addresses, matrix.settings.mirrors, offline=True)
-        with suppress(RegistryError):
-            published = published_versions(name, alias, cached, checked, refresh=False)
-            if set(checked) <= set(published):
-                return published
-        raise
-
-
-def _versions(texts: Iterable[str]) -> list[Version]:
-    """Those that a specifier can name."""
-    versions = []
-    for text in texts:
-        with suppress(ValueError):
-            versions.append(Version(text))
-    return sorted(versions)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from registry.checks.candidates import Candidate
-from registry.checks.current import Fingerprints, _model_subject, current_fingerprints
+from registry.checks.current import Fingerprints, current_fingerprints, model_subject
 from registry.checks.matrix import Subject, fingerprint
 from registry.checks.models.request import ModelCheck, manifest_checks
 from registry.errors import InputError
@@ -103,7 +103,7 @@ def _subject_of(command: str, folder: Path) -> Subject | None:
     try:
         words = shlex.split(command, posix=sys.platform != "win32")[2:]
         words = [word.strip('"') for word in words] if sys.platform == "win32" else words
-        return _model_subject(_parsed(iter(words), folder), lambda path: None)
+        return model_subject(_parsed(iter(words), folder))
     except (InputError, OSError, ValueError, StopIteration):
         return None
 

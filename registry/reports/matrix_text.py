@@ -1,6 +1,5 @@
 """The matrix for a terminal, and as JUnit, with platforms and options kept apart."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,8 +14,6 @@ from registry.results.result import Result
 
 NO_RESULTS = "There are no results yet. Run `registry check`, or name JSON files of results."
 _WIDEST_NAME = 40
-# Wrapping can bring this to the start of a line, where GitHub Actions would obey it.
-_WORKFLOW_COMMAND = re.compile(r"^( *)::", re.MULTILINE)
 
 
 def matrix_text(report: Report) -> str:
@@ -27,7 +24,7 @@ def matrix_text(report: Report) -> str:
         summary(report.results) if report.results else NO_RESULTS,
         "\n".join(_safe(report)),
     ]
-    return _WORKFLOW_COMMAND.sub(r"\1\\::", "\n\n".join(filter(None, parts)))
+    return "\n\n".join(filter(None, parts))
 
 
 def matrix_junit(report: Report) -> str:

@@ -5,17 +5,24 @@ import textwrap
 from collections.abc import Sequence
 
 WIDTH = 80
+_WORKFLOW_COMMAND = re.compile(r"^([ \t]*)::", re.MULTILINE)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """``text`` with control characters spelled out, so that it cannot drive the terminal."""
-    return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+    spelled = _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+    return _defused(spelled)
+
+
+def _defused(text: str) -> str:
+    """GitHub Actions obeys a line that starts with two colons."""
+    return _WORKFLOW_COMMAND.sub(r"\1\\::", text)
 
 
 def paragraph(text: str, indent: int = 0) -> str:
     margin = " " * indent
-    return textwrap.fill(
+    wrapped = textwrap.fill(
         printable(text),
         WIDTH,
         initial_indent=margin,
@@ -23,6 +30,7 @@ def paragraph(text: str, indent: int = 0) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return _defused(wrapped)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

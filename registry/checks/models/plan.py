@@ -1,6 +1,6 @@
 """What preparing a model taught us. It is cached, so stored results need no onnx and no oracle."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
@@ -47,6 +47,11 @@ def request_digest(check: ModelCheck) -> str:
     contents = [[file_digest(Path(file)) for file in group if file] for group in files]
     options = check.baseline, check.rtol, check.atol, check.samples, check.seed, check.deterministic
     return digest(contents, check.format, options, dict(check.shape), [*map(code_digest, _CODE)])
+
+
+def model_content(request: str, side_files: Iterable[str]) -> str:
+    """The request's digest, with those of the model's side files."""
+    return digest(request, sorted(side_files))
 
 
 def plan_file(

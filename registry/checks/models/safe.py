@@ -1,55 +1,59 @@
 """The specifier that admits the releases that passed, and no other."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from registry.checks.matrix import Matrix
-from registry.errors import UnavailableError
+from registry.errors import RegistryError
 from registry.hooks.loading import installed
 from registry.packages.python.published import published_versions
+from registry.results.merging import safe_releases
 from registry.results.result import Result
 
 
 def safe_versions(results: Sequence[Result]) -> dict[str, list[Version]]:
     """By backend, the releases that passed everything that any of its releases was asked."""
-    safe = {}
-    for backend in dict.fromkeys(result.backend for result in results if not result.static):
-        own = [result for result in results if result.backend == backend]
-        asked = {(result.subject, result.fingerprint) for result in own}
-        passed: dict[str, set[tuple[str, str]]] = {}
-        for result in own:
-            if result.status in ("passed", "expected", "skipped"):
-                passed.setdefault(result.version, set()).add((result.subject, result.fingerprint))
-        safe[backend] = sorted(Version(version) for version, x in passed.items() if x == asked)
-    return safe
+    backends = dict.fromkeys(result.backend for result in results if not result.static)
+    return {
+        name: _nameable(safe_releases([result for result in results if result.backend == name]))
+        for name in backends
+    }
 
 
 def safe_requirements(
-    matrix: Matrix, results: Sequence[Result], *, refresh: bool
+    matrix: Matrix, results: Sequence[Result], *, refresh: bool = False
 ) -> dict[str, str | None]:
     requirements: dict[str, str | None] = {}
     for backend, safe in safe_versions(results).items():
-        plugin = installed().backend(backend)
-        checked = {Version(result.version) for result in results if result.backend == backend}
+        checked = _nameable({result.version for result in results if result.backend == backend})
         published: list[Version] = []
         if len(safe) > 1:
-            alias = matrix.project.index_of(backend)
             try:
-                published = published_versions(
-                    plugin.project, alias, matrix.indexes, checked, refresh
-                )
-            except UnavailableError as error:
+                name, alias = installed().backend(backend).project, matrix.project.index_of(backend)
+                published = published_versions(name, alias, matrix.indexes, checked, refresh)
+            except RegistryError as error:
                 matrix.settings.observer.warn(
                     f"only the newest safe {backend} is named, since the releases in between "
                     f"are unknown: {error}"
                 )
                 safe = safe[-1:]
-        requirements[backend] = (
-            plugin.project + specifier(safe, checked, published) if safe else None
-        )
+        # Results from another machine may be for a plugin that is not installed here.
+        plugin = installed().backends.get(backend)
+        project = plugin.project if plugin else ""
+        requirements[backend] = project + specifier(safe, checked, published) if safe else None
     return requirements
+
+
+def _nameable(texts: Iterable[str]) -> list[Version]:
+    """The versions that a specifier can name, in order."""
+    versions = []
+    for text in texts:
+        with suppress(ValueError):
+            versions.append(Version(text))
+    return sorted(versions)
 
 
 def specifier(

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 from registry.checks.candidates import Candidate
 from registry.checks.matrix import Cell, Matrix, Subject
 from registry.checks.models.oracles import Oracles
-from registry.checks.models.plan import Plan, plan_file, read_plan, request_digest, write_plan
+from registry.checks.models.plan import (
+    Plan,
+    model_content,
+    plan_file,
+    read_plan,
+    request_digest,
+    write_plan,
+)
 from registry.checks.models.request import ONNX, ModelCheck
 from registry.checks.models.verdicts import explained, sampling_results
 from registry.checks.static import StaticCandidate, judge_statically, running, static_candidates
@@ -70,10 +77,6 @@ def sweep_models(
     return sweeps
 
 
-def model_content(request: str, plan: Plan) -> str:
-    return digest(request, sorted(plan.side_files.values()))
-
-
 def _judge_from_files(sweep: Sweep, statics: Sequence[StaticCandidate]) -> None:
     check, plan = sweep.check, sweep.plan
     sweep.findings += plan.findings
@@ -121,8 +124,9 @@ def _planned(
 def _subject(check: ModelCheck, request: str, plan: Plan) -> Subject:
     stand_in = ["--backend", plan.oracle_target] if plan.oracle_target else []
     command = ("check-model", *check.arguments(), *stand_in, "--backend")
+    content = model_content(request, plan.side_files.values())
     context = None if plan.problem else digest(plan.oracle, plan.evidence)
-    return Subject(check.subject, "model", model_content(request, plan), command, context)
+    return Subject(check.subject, "model", content, command, context)
 
 
 def _candidates_for(
