@@ -234,7 +234,7 @@ def reverse(time: int) -> Graph:
     return op.ReverseSequence(fed((3, 3, 2)), lengths, time_axis=time, batch_axis=1 - time)
 
 
-@family("centercroppad/{shape}", shape=[(2, 7), (3, 2)])
+@family("centercroppad/{shape}", shape=[(2, 7), (6, 3)])
 def crop(shape: Shape) -> Graph:
     return op.CenterCropPad(fed(_BLOCK), list(shape), axes=[-2, 2])
 
