@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from registry.support.files import read_bytes, write_atomically
 from registry.support.findings import Finding
 from registry.support.observer import SILENT, Observer
 
-SKIPPED = frozenset({"library", "temp", "logs", "obj", "node_modules", "site-packages"})
+SKIPPED = frozenset({"obj", "node_modules", "site-packages"})
+_EDITOR_FOLDERS = frozenset({"Library", "Temp", "Logs"})
 _FIX_ROUNDS = 3
 
 
@@ -52,7 +53,8 @@ def audit(
     wanted = {name for each in ecosystems for name in each.audited}
     if not place.is_dir() and place.name.lower() not in wanted:
         raise InputError(f"audit reads only {', '.join(sorted(wanted))}", file=place)
-    files = list(_walk(place, wanted, config, observer)) if place.is_dir() else [place]
+    excluded = _exclusion(root, config)
+    files = list(_walk(place, wanted, excluded, observer)) if place.is_dir() else [place]
     if not files:
         observer.warn(f"there is no manifest, lock or package.json below {place}")
 
@@ -63,7 +65,12 @@ def audit(
             found += ecosystem.audit(
                 AuditRequest(files=own, allowed_hosts=hosts, online=online, observer=observer)
             )
-        return [fault for fault in dict.fromkeys(found) if fault.rule not in silenced]
+        # An ecosystem also reads, and may want to edit, the neighbours of the files that it got.
+        return [
+            replace(fault, edits=()) if any(excluded(e.file) for e in fault.edits) else fault
+            for fault in dict.fromkeys(found)
+            if fault.rule not in silenced and (fault.file == place or not excluded(fault.file))
+        ]
 
     remaining, fixed = faults(), []
     # Mending one file can bring faults in its neighbours to light.
@@ -75,20 +82,40 @@ def audit(
     return Audit(root, _findings(remaining, root), _findings(fixed, root), rules)
 
 
-def _walk(root: Path, names: set[str], config: AuditConfig, observer: Observer) -> Iterator[Path]:
+def _exclusion(root: Path, config: AuditConfig) -> Callable[[Path], bool]:
+    """Whether a path, or a folder between it and ``root``, is excluded."""
     base = root.resolve().relative_to(config.folder)
     patterns = [each.replace("\\", "/").removeprefix("./").strip("/") for each in config.exclude]
 
-    def included(path: Path) -> bool:
-        return not any(fnmatch((base / path.relative_to(root)).as_posix(), p) for p in patterns)
+    def excluded(path: Path) -> bool:
+        if not patterns or not path.is_relative_to(root):
+            return False
+        below = path.relative_to(root)
+        places = [(base / each).as_posix() for each in (below, *below.parents[:-1])]
+        return any(fnmatch(place, pattern) for place in places for pattern in patterns)
 
+    return excluded
+
+
+def _is_generated(folder: Path, siblings: list[str]) -> bool:
+    """People have a ``library`` or an ``Assets/Library`` of their own too."""
+    name = folder.name
+    if name.title() in _EDITOR_FOLDERS:
+        return "ProjectSettings" in siblings or (name.istitle() and "Assets" not in folder.parts)
+    return name[0] == "." or name.lower() in SKIPPED
+
+
+def _walk(
+    root: Path, names: set[str], excluded: Callable[[Path], bool], observer: Observer
+) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
         observer.warn(f"{error.filename} was not audited: {error.strerror}")
 
     for parent, folders, files in os.walk(root, onerror=unreadable):
-        kept = (name for name in folders if name[0] != "." and name.lower() not in SKIPPED)
-        folders[:] = sorted(name for name in kept if included(Path(parent, name)))
-        yield from filter(included, (Path(parent, f) for f in sorted(files) if f.lower() in names))
+        kept = [name for name in folders if not _is_generated(Path(parent, name), folders)]
+        folders[:] = sorted(name for name in kept if not excluded(Path(parent, name)))
+        paths = (Path(parent, name) for name in sorted(files) if name.lower() in names)
+        yield from (path for path in paths if not excluded(path))
 
 
 def _apply(edits: Iterable[Edit]) -> None:

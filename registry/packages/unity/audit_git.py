@@ -14,6 +14,7 @@ from registry.packages.unity.staleness import git_requests, locked_commit
 
 # Offline, a tag cannot be told from a branch. Tags and commits nearly always hold a digit.
 _FIXED_REVISION = re.compile(r"\d|^[a-f]{7,}$")
+_BRANCH = re.compile(r"^(?:refs/heads|feat(?:ure)?|(?:bug|hot)?fix|dev(?:elop)?)/|\.x$")
 
 
 def git_faults(manifest: Manifest, lock: Lock | None, request: AuditRequest) -> Iterator[Fault]:
@@ -24,7 +25,7 @@ def git_faults(manifest: Manifest, lock: Lock | None, request: AuditRequest) -> 
         if is_insecure(address.url, request.allowed_hosts):
             message, fix = f"{name} is fetched without encryption", allow_advice(address.url)
             yield fault("insecure-url", keys, message, f"Use https or ssh. {fix}", "warning")
-        if not _FIXED_REVISION.search(address.revision):
+        if _BRANCH.search(address.revision) or not _FIXED_REVISION.search(address.revision):
             branch = (
                 f"follows the branch {address.revision}" if address.revision else "has no revision"
             )

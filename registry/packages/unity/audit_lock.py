@@ -19,7 +19,9 @@ from registry.support.findings import Severity
 _UPGRADE_EDITOR = "Upgrade the Editor, or use an older version of the package."
 
 
-def entry_faults(lock: Lock, editor: EditorVersion | None) -> Iterator[Fault]:
+def entry_faults(
+    lock: Lock, manifest: Manifest | None, editor: EditorVersion | None
+) -> Iterator[Fault]:
     entries, fault = lock.entries, lock.document.fault
     for name, entry in entries.items():
         if entry.source == "registry" and is_prerelease(entry.version):
@@ -35,7 +37,8 @@ def entry_faults(lock: Lock, editor: EditorVersion | None) -> Iterator[Fault]:
         message = f"dependencies form a cycle: {' -> '.join(cycle)}"
         fix = "Remove one of these dependencies."
         yield fault("dependency-cycle", ("dependencies", cycle[0]), message, fix, "warning")
-    if found := contradictions(editor, entries):
+    usual = {n: e for n, e in entries.items() if not (manifest and manifest.overrides_builtin(n))}
+    if found := contradictions(editor, usual):
         message = f"the lock contradicts ProjectVersion.txt ({editor}): {'; '.join(found.values())}"
         fix = (
             "Run `registry resolve --upgrade`, or commit the ProjectVersion.txt that goes with it."
@@ -50,16 +53,20 @@ def stale_faults(
     editor: EditorVersion | None,
     allowed: Sequence[str],
 ) -> Iterator[Fault]:
-    # A slip of a comma leaves no doubt about what was meant. Any other fault does.
-    if any(not fault.rule.endswith("-comma") for fault in (*manifest.faults, *lock.faults)):
+    doubts = _doubts(manifest.faults)
+    if _doubts(lock.faults) or "duplicate-key" in doubts:
         return
     try:
         selection = select_from_lock(manifest, on_disk, Editor(editor, lock.entries), lock.entries)
     except ConflictError as error:
-        yield lock.document.fault("stale-lock", (), " ".join(error.message.split()), RESOLVE)
+        if not doubts:
+            yield lock.document.fault("stale-lock", (), " ".join(error.message.split()), RESOLVE)
         return
     for name, reason in staleness(selection, lock.entries).items():
         old, new = lock.entries.get(name), selection.entries.get(name)
+        edited = new and (old is None or (old.depth == 0 and old.version != new.version))
+        if doubts and not (edited and name in manifest.requests):
+            continue  # A faulty line of the manifest may explain any other difference.
         if (
             old
             and new
@@ -69,6 +76,11 @@ def stale_faults(
         ):
             continue  # The manifest's registry is the fault, and resolving would only spread it.
         yield lock.document.fault("stale-lock", ("dependencies", name, "version"), reason, RESOLVE)
+
+
+def _doubts(faults: Sequence[Fault]) -> set[str]:
+    """A slip of a comma leaves no doubt about what was meant. Any other fault does."""
+    return {fault.rule for fault in faults if not fault.rule.endswith("-comma")}
 
 
 def _closed(entry: Entry, allowed: Sequence[str]) -> bool:
@@ -106,6 +118,8 @@ def inference_faults(
         if entries[name].source == "registry":
             message = f"{name} {versions[name]} needs Unity {oldest} or later, not {editor}"
             yield fault("editor-too-old", name, message, _UPGRADE_EDITOR, "error")
-    for name, severity, message in inference.misfits(entries, versions):
+    # Resolving will raise a manifest's version that is too low, unless it is pinned.
+    unsettled = entries.keys() - locked.keys() - manifest.pinned
+    for name, severity, message in inference.misfits(entries, versions, unsettled):
         fix = "Use the inference package and version that ML-Agents asks for, and no other."
         yield fault("inference-mismatch", name, message, fix, severity)

@@ -68,6 +68,12 @@ def package_faults(document: Document, supplied: Collection[str] = ()) -> Iterat
             message = f"{key} counts only in a project's manifest, not in a package.json"
             fix = "Delete it, or move it to Packages/manifest.json."
             yield document.fault("misplaced-field", (key,), message, fix, "warning")
+    yield from resolution_faults(package, supplied)
+
+
+def resolution_faults(package: Package, supplied: Collection[str]) -> Iterator[Fault]:
+    """The faults that stop a project from using the package."""
+    document = package.document
     for name, text in package.dependencies.items():
         keys = ("dependencies", name)
         if source_of(text) != "registry":

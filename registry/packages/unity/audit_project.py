@@ -1,18 +1,23 @@
 """Faults in a project's manifest and lock, and between them."""
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from registry.errors import InputError
+from registry.errors import ConflictError, InputError
 from registry.hooks.ecosystems import AuditRequest, Fault
 from registry.packages.addresses import public
 from registry.packages.audit_rules import RESOLVE, error_fault
 from registry.packages.unity import audit_lock, audit_registries
 from registry.packages.unity.audit_git import git_faults
-from registry.packages.unity.audit_package import PROJECT_FIELDS, file_faults, misspellings
-from registry.packages.unity.jsonfile import Document, raise_first
+from registry.packages.unity.audit_package import (
+    PROJECT_FIELDS,
+    file_faults,
+    misspellings,
+    resolution_faults,
+)
+from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.lock import REBUILD, Entry, Lock, public_requests
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.package import Package, embedded_files
@@ -22,13 +27,20 @@ from registry.packages.unity.specifiers import is_absolute, local_path, source_o
 from registry.packages.unity.versions import EditorVersion
 
 
+def real_path(path: Path) -> Path:
+    """Unlike ``Path.resolve``, this survives a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 class ProjectAudit:
     """Reads as much as it can: a file that does not parse switches off only what needs it."""
 
     def __init__(self, packages: Path, request: AuditRequest) -> None:
         self._packages, self._request = packages, request
         self._found: list[Fault] = []
-        self._walked = {file.resolve() for file in request.files}
+        self._walked = set(map(real_path, request.files))
+        self._unwalked: list[tuple[Package, str | None]] = []
+        """Packages in a tarball, behind a link or outside PATH, each with its manifest line."""
         manifest, lock = self._read("manifest.json"), self._read(LOCK)
         self._manifest = Manifest(manifest) if manifest else None
         self._lock = Lock(lock) if lock else None
@@ -40,6 +52,8 @@ class ProjectAudit:
             self._editor = read_editor_version(packages)
         except InputError as error:
             self._found.append(error_fault("invalid-unity-version", error, packages))
+        except ConflictError as error:
+            self._found.append(error_fault("merge-conflict", error, packages))
         self._read_embedded()
         if self._manifest:
             self._read_local(self._manifest)
@@ -49,6 +63,7 @@ class ProjectAudit:
     def faults(self) -> Iterator[Fault]:
         manifest, lock, allowed = self._manifest, self._lock, self._request.allowed_hosts
         yield from self._found
+        yield from self._unwalked_faults()
         if manifest:
             yield from manifest.faults
             yield from misspellings(manifest.document, ["dependencies", *PROJECT_FIELDS])
@@ -63,9 +78,19 @@ class ProjectAudit:
         if lock:
             yield from (replace(f, fix=REBUILD) if lock.conflicted else f for f in lock.faults)
             yield from audit_registries.lock_faults(lock, allowed)
-            yield from audit_lock.entry_faults(lock, self._editor)
+            yield from audit_lock.entry_faults(lock, manifest, self._editor)
         if manifest and lock and manifest.uses_lock:
             yield from audit_lock.stale_faults(manifest, lock, self._on_disk, self._editor, allowed)
+
+    def _unwalked_faults(self) -> Iterator[Fault]:
+        for package, name in self._unwalked:
+            for fault in resolution_faults(package, self.listed):
+                if name and self._manifest:
+                    message = f"{name}: {fault.file}:{fault.line}: {fault.message}"
+                    keys = ("dependencies", name)
+                    yield self._manifest.document.fault(fault.rule, keys, message, fault.fix)
+                else:
+                    yield replace(fault, edits=())
 
     def _read(self, name: str) -> Document | None:
         files = [file for file in self._packages.iterdir() if file.name.lower() == name]
@@ -80,10 +105,14 @@ class ProjectAudit:
     def _read_embedded(self) -> None:
         by_version = {e.version: n for n, e in self._locked.items() if e.source == "embedded"}
         for file in embedded_files(self._packages):
-            self.package_folders.add(file.parent.resolve())
+            self.package_folders.add(real_path(file.parent))
             version, package = f"file:{file.parent.name}", None
-            with suppress(InputError):
+            try:
                 package = Package(Document.read(file))
+            except InputError as error:
+                self._found.append(error_fault("unreadable-file", error, file))
+            if package and real_path(file) not in self._walked:
+                self._unwalked.append((package, None))
             name = (package and package.name) or by_version.get(version)
             if package and name in self._on_disk:
                 message = f"{name} is also embedded as {self._on_disk[name].version}"
@@ -117,18 +146,17 @@ class ProjectAudit:
 
     def _local_package(self, manifest: Manifest, name: str, text: str) -> Package | None:
         keys, fault = ("dependencies", name), manifest.document.fault
-        self.package_folders.add(local_path(self._packages, text).resolve())
-        rule = "invalid-json" if source_of(text) == "local" else "invalid-tarball"
+        self.package_folders.add(real_path(local_path(self._packages, text)))
+        rule = "unreadable-file" if source_of(text) == "local" else "invalid-tarball"
         try:
             document = local_document(self._packages, text)
-            package = Package(document) if document else None
-            # The walk finds neither what is in a tarball nor what is outside the audited folder.
-            if package and package.document.file.resolve() not in self._walked:
-                raise_first(package.faults)
         except InputError as error:
             message = f"{name}: {error}"
             self._found.append(fault(rule, keys, message, error.hint or "Correct the package."))
             return None
+        package = Package(document) if document else None
+        if package and real_path(package.document.file) not in self._walked:
+            self._unwalked.append((package, name))
         if package is None and not is_absolute(text):
             message = f"{name}: there is no package at {text}"
             fix = "Correct the path, which starts from the Packages folder, or fetch the package."

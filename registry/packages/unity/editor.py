@@ -1,5 +1,6 @@
 """What the project's Editor knows: from its installation, else the lock, else the table."""
 
+import re
 from collections import defaultdict
 
 from registry.packages.unity import editor_table
@@ -88,7 +89,8 @@ def _own_registry(version: EditorVersion | None, locked: Entries) -> str:
         return max(OWN_REGISTRIES, key=urls.count)
     if version and version.stage == "t":
         return OWN_REGISTRIES[2]
-    return OWN_REGISTRIES[1] if version and "c" in version.text else GLOBAL_REGISTRY
+    chinese = version and re.match(r"[\d.]+[a-z]\d+c", version.text)
+    return OWN_REGISTRIES[1] if chinese else GLOBAL_REGISTRY
 
 
 def contradictions(version: EditorVersion | None, locked: Entries) -> dict[str, str]:
@@ -107,7 +109,8 @@ def _contradiction(version: EditorVersion, name: str, entry: Entry) -> str | Non
     seen = editor_table.sightings(name)
     before = max((other for other in seen if other <= version), default=None)
     after = min((other for other in seen if other >= version), default=None)
-    if before is None or after is None:
+    # An alpha or beta can be older than the last patches of the stream before it.
+    if before is None or after is None or (version.stage in "ab" and before[:2] != version[:2]):
         return None
     low, high = seen[before].builtin, seen[after].builtin
     if entry.source != "builtin":

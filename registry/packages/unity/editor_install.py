@@ -49,13 +49,23 @@ def _package_manager(editor: Path) -> Path | None:
 
 
 def _read(folder: Path) -> dict[str, Fact]:
-    facts = {}
     table = Document.read(folder / "Editor/manifest.json").strict().get("packages")
-    for name, row in table.items() if isinstance(table, dict) else ():
-        if isinstance(row, dict) and versions.parse(str(row.get("minimumVersion"))):
-            facts[name] = Fact(minimum=row["minimumVersion"])
-    for file in embedded_files(folder / "BuiltInPackages"):
-        package = Package(Document.read(file))
-        version = str(package.document.strict().get("version"))
-        facts[package.name] = Fact(Entry(version, "builtin", package.dependencies))
+    rows = table if isinstance(table, dict) else {}
+    minimums = _column(rows, "minimumVersion")
+    packages = [Package(Document.read(file)) for file in embedded_files(folder / "BuiltInPackages")]
+    shipped = {each.name: str(each.document.strict().get("version")) for each in packages}
+    # A feature set asks for "default", and the lock has the version that this stands for.
+    defaults = minimums | _column(rows, "version") | shipped
+    facts = {name: Fact(minimum=minimum) for name, minimum in minimums.items()}
+    for package in packages:
+        needs = {
+            name: defaults.get(name, text) if text == "default" else text
+            for name, text in package.dependencies.items()
+        }
+        facts[package.name] = Fact(Entry(shipped[package.name], "builtin", needs))
     return facts
+
+
+def _column(rows: dict[str, object], key: str) -> dict[str, str]:
+    cells = {name: str(row.get(key)) for name, row in rows.items() if isinstance(row, dict)}
+    return {name: text for name, text in cells.items() if versions.parse(text)}

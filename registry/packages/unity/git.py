@@ -59,6 +59,23 @@ def has_commit(text: str, commit: str) -> bool:
         return remote.search(commit) is not None
 
 
+def is_deleted(file: Path, inside: Path) -> bool:
+    """Whether git, asked from ``inside``, neither ignores an absent file nor leaves it out."""
+
+    def ask(*arguments: str) -> subprocess.CompletedProcess[str]:
+        command = ["git", "-C", str(inside), "-c", "core.fsmonitor=", *arguments]
+        return processes.run([*command, "--", str(file.absolute())], env=_env(), timeout=_timeout())
+
+    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        # Status 1 is a plain no. The tag S marks what a sparse checkout leaves out.
+        return ask("check-ignore").returncode == 1 and ask("ls-files", "-t").stdout[:1] != "S"
+    return False
+
+
+def _env() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if not _INHERITED.fullmatch(key)}
+
+
 @contextmanager
 def _remote(url: str) -> Iterator["_Remote"]:
     with tempfile.TemporaryDirectory(prefix="registry-git-", ignore_cleanup_errors=True) as folder:
@@ -71,7 +88,7 @@ class _Remote:
     def __init__(self, url: str, folder: str) -> None:
         self._shown = public(url)
         self._folder = folder
-        self._env = {k: v for k, v in os.environ.items() if not _INHERITED.fullmatch(k)}
+        self._env = _env()
         self._env.setdefault("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
         # In the environment, the address cannot pass for an option or land in a file.
         count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
@@ -79,6 +96,7 @@ class _Remote:
             "GIT_CONFIG_COUNT": str(count + 1),
             f"GIT_CONFIG_KEY_{count}": "remote.origin.url",
             f"GIT_CONFIG_VALUE_{count}": url,
+            "GCM_INTERACTIVE": "never",  # Or Git for Windows opens a sign-in window.
             "GIT_DIR": folder,
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",

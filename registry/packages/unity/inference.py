@@ -1,6 +1,6 @@
 """Unity's inference packages: which a project has, and how they fit ML-Agents and the Editor."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -92,7 +92,9 @@ def _since(steps: Mapping[str, _T], version: str) -> _T | None:
     )
 
 
-def misfits(entries: Entries, versions: Mapping[str, str]) -> Iterator[tuple[str, Severity, str]]:
+def misfits(
+    entries: Entries, versions: Mapping[str, str], unsettled: Collection[str]
+) -> Iterator[tuple[str, Severity, str]]:
     """The inference packages that this ML-Agents was not written for, and why."""
     asked = entries[ML_AGENTS].dependencies if ML_AGENTS in entries else {}
     if not asked and ML_AGENTS in versions:
@@ -105,6 +107,8 @@ def misfits(entries: Entries, versions: Mapping[str, str]) -> Iterator[tuple[str
             if SENTIS not in used or not _is_alias(entries, SENTIS):
                 message = f"{agents} runs on {used[0]}; {name} is a second importer of .onnx files"
                 yield name, "warning", message
+        elif wanted and found and found < wanted and name in unsettled:
+            continue
         elif wanted and found and (found.major != wanted.major or found < wanted):
             # Sentis 2 changed the tensor API. Nothing so plain is known against a later Barracuda.
             severity: Severity = "warning" if name == BARRACUDA and found > wanted else "error"

@@ -76,7 +76,8 @@ class Document:
         return Fault(rule, self.file, line, public(message), fix, severity, edits)
 
     def replacing(self, keys: Keys, value: str) -> tuple[Edit, ...]:
-        return self.edit(*self._scan.spans[keys], json.dumps(value, ensure_ascii=False))
+        span = self._scan.spans.get(keys)
+        return self.edit(*span, json.dumps(value, ensure_ascii=False)) if span else ()
 
     def edit(self, start: int, end: int, text: str = "") -> tuple[Edit, ...]:
         return (Edit(self.file, start, end, text),) if self._editable else ()

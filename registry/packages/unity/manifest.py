@@ -36,6 +36,10 @@ class Manifest(Fields):
             name = name.rpartition(".")[0]
         return self._scopes.get(name)
 
+    def overrides_builtin(self, name: str) -> bool:
+        scoped = self.scoped_registry(name)
+        return scoped is not None and scoped.overrides_builtins
+
     def _requests(self) -> dict[str, str]:
         requests = {}
         for name, text in self.dependencies.items():

@@ -19,7 +19,7 @@ def find_package_json(folder: Path) -> Path | None:
     """A folder's package.json, in whatever letter case it was saved."""
     try:
         names = [path.name for path in folder.iterdir() if path.name.lower() == PACKAGE_JSON]
-    except OSError:
+    except (OSError, ValueError):
         return None
     return folder / max(names) if names else None
 

@@ -1,15 +1,16 @@
 """A Unity project on disk: its Editor version, and the packages that it supplies itself."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from registry.errors import InputError
+from registry.errors import ConflictError, InputError
 from registry.packages.addresses import public
-from registry.packages.unity.jsonfile import Document, raise_first
+from registry.packages.unity.jsonfile import CONFLICT, Document, raise_first
 from registry.packages.unity.lock import Entries, Entry, public_requests
 from registry.packages.unity.manifest import Manifest
-from registry.packages.unity.package import Package, embedded_files, find_package_json
+from registry.packages.unity.package import PACKAGE_JSON, Package, embedded_files, find_package_json
 from registry.packages.unity.plugin import MANIFEST
 from registry.packages.unity.specifiers import NAME, local_path, source_of
 from registry.packages.unity.versions import EditorVersion
@@ -29,7 +30,11 @@ def read_editor_version(packages: Path) -> EditorVersion | None:
     file = (packages.parent if packages.name else packages / "..") / PROJECT_VERSION
     if not file.exists():
         return None
-    match = re.search(r"(?im)^[ \t]*m_EditorVersion[ \t]*:[ \t]*(\S*)", read_text(file))
+    text = read_text(file)
+    if conflict := CONFLICT.search(text):
+        line, hint = text.count("\n", 0, conflict.start()) + 1, "Keep one Editor version."
+        raise ConflictError("an unresolved merge conflict", file=file, line=line, hint=hint)
+    match = re.search(r"(?im)^[ \t]*m_EditorVersion[ \t]*:[ \t]*(\S*)", text)
     if version := match and EditorVersion.parse(match[1].lower()):
         return version
     hint = "It needs a line such as `m_EditorVersion: 2022.3.10f1`."
@@ -54,15 +59,18 @@ def supplied_on_disk(
 
 def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> dict[str, Entry]:
     """Locked as embedded, but not there: perhaps a submodule, or ignored by git."""
-    absent = {}
+    absent, packages = {}, manifest.document.file.parent
     for name, entry in locked.items():
-        if entry.source == "embedded" and name not in present:
-            folder = local_path(manifest.document.file.parent, entry.version)
-            # Deleting the folder is how one goes back to the manifest's line.
-            if not find_package_json(folder) and (
-                name not in manifest.requests or _is_empty(folder)
-            ):
-                absent[name] = entry
+        folder = local_path(packages, entry.version) if entry.source == "embedded" else None
+        if folder is None or name in present or find_package_json(folder):
+            continue
+        from registry.packages.unity.git import is_deleted
+
+        # Deleting the folder is how one goes back to the manifest's line.
+        if _is_placeholder(folder) or not (
+            name in manifest.requests or is_deleted(folder / PACKAGE_JSON, packages)
+        ):
+            absent[name] = entry
     return absent
 
 
@@ -72,14 +80,17 @@ def without_vanished(on_disk: Entries, packages: Path) -> dict[str, Entry]:
         n: local_path(packages, e.version) for n, e in on_disk.items() if e.source == "embedded"
     }
     gone = {
-        n for n, folder in folders.items() if not (find_package_json(folder) or _is_empty(folder))
+        n for n, path in folders.items() if not (find_package_json(path) or _is_placeholder(path))
     }
     return {name: entry for name, entry in on_disk.items() if name not in gone}
 
 
-def _is_empty(folder: Path) -> bool:
-    """As a submodule is before it is fetched."""
-    return folder.is_dir() and not any(folder.iterdir())
+def _is_placeholder(folder: Path) -> bool:
+    """An unfetched submodule, a broken link, or the text file that git makes of one on Windows."""
+    try:
+        return not any(folder.iterdir())
+    except (OSError, ValueError):
+        return os.path.lexists(folder)
 
 
 def package_entry(name: str, text: str, document: Document, commit: str | None = None) -> Entry:
@@ -99,7 +110,8 @@ def local_document(packages: Path, text: str) -> Document | None:
         return Document.read(file) if file else None
     from registry.packages.unity.tarballs import read_tarball
 
-    return read_tarball(path) if path.exists() else None
+    # Path.exists raises if the name is too long.
+    return read_tarball(path) if os.path.exists(path) else None  # noqa: PTH110
 
 
 def _sound(document: Document) -> Package:

@@ -109,8 +109,7 @@ class Selection:
         """The entry of a package that beats any request."""
         if name in self._supplied:
             return self._supplied[name]
-        scoped = self._manifest.scoped_registry(name)
-        return None if scoped and scoped.overrides_builtins else self._editor.fact(name).builtin
+        return None if self._manifest.overrides_builtin(name) else self._editor.fact(name).builtin
 
     def _fetch(self, name: str, version: str) -> Entry:
         with self._blaming(name):

@@ -11,6 +11,7 @@ NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,213}", re.ASCII)
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 TARBALLS = (".tgz", ".tar.gz")
 _GIT_URL = re.compile(r"(?:https?|ssh|git)://[^/]+/.*|file://.+|[\w.-]+@[\w.-]+:.+", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _OPTION = re.compile(r"(?:[a-z]+://)?(?:[^/]*@)?\[?-", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def source_of(text: str) -> str:
 
 def flaw(text: str) -> tuple[str, str, str] | None:
     """The rule that a specifier breaks, what is wrong with it, and the fix."""
-    if not text.isprintable():
+    if _CONTROL.search(text):
         return "invalid-version", "it holds a control character", "Write paths with /, not \\."
     source = source_of(text)
     if source == "git" or text.startswith("-"):
@@ -63,7 +64,7 @@ def _git_flaw(text: str) -> str | None:
         return "?path= must come before #revision"
     if re.search(r"^\+|[\s:^~*?\[\\]|\.\.|@\{", address.revision):
         return "the revision is not a branch, tag or commit"
-    if ".." in address.folder.split("/") or not address.folder.isprintable():
+    if ".." in address.folder.split("/") or _CONTROL.search(address.folder):
         return "?path= must name a folder inside the repository"
     return None
 

@@ -8,7 +8,7 @@ from registry.packages.unity.editor import Editor
 from registry.packages.unity.lock import Entries, Entry
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.selection import Selection
-from registry.packages.unity.specifiers import source_of
+from registry.packages.unity.specifiers import COMMIT, GitAddress, source_of
 
 
 def git_requests(manifest: Manifest, on_disk: Entries) -> dict[str, str]:
@@ -18,7 +18,10 @@ def git_requests(manifest: Manifest, on_disk: Entries) -> dict[str, str]:
 
 def locked_commit(entry: Entry | None, text: str) -> Entry | None:
     """The entry, if it holds a commit for exactly this specifier."""
-    return entry if entry and entry.hash and entry.version == public(text) else None
+    if not (entry and entry.hash and entry.version == public(text)):
+        return None
+    revision = GitAddress.parse(text).revision.lower()
+    return None if COMMIT.fullmatch(revision) and revision != entry.hash else entry
 
 
 def select_from_lock(
@@ -59,7 +62,8 @@ def _reasons(name: str, new: Entry, old: Entry | None, selection: Selection) -> 
     elif old.url != new.url:
         yield f"{name} comes from {new.url} and the lock has {old.url or 'no registry'}"
     elif old.hash != new.hash:
-        yield f"the lock has no commit for {name}"
+        commit = "another commit than the manifest" if old.hash else "no commit"
+        yield f"the lock has {commit} for {name}"
     elif old.dependencies != new.dependencies:
         changed = {key for key, _ in old.dependencies.items() ^ new.dependencies.items()}
         yield f"what {name} asks of {', '.join(sorted(changed))} is not what the lock says"

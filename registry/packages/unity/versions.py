@@ -8,7 +8,10 @@ from semver import Version
 
 STRATEGIES = ("lowest", "highestPatch", "highestMinor", "highest")
 _LONGEST = 256
-_EDITOR = re.compile(r"(\d{1,4})\.(\d{1,3})\.(\d{1,4})(?:([abfptx])(\d{1,4})(c\d+)?)?", re.ASCII)
+# A custom build has a suffix, as in 2022.3.22f1-DWR.
+_EDITOR = re.compile(
+    r"(\d{1,4})\.(\d{1,3})\.(\d{1,4})(?:([abfptx])(\d{1,4})(c\d+)?)?(?:[-_][\w.-]+)?", re.ASCII
+)
 
 
 @lru_cache(maxsize=4096)

@@ -216,6 +216,7 @@ def test_credentials_are_found_and_never_echoed(project, url):
         ("6000.2.3f1", "com.unity.ext.nunit", entry("2.0.5"), True),
         ("2022.3.9f1", "com.unity.ugui", entry("2.0.0", 0, "builtin"), True),
         ("6000.0.44f1", "com.unity.ext.nunit", entry("2.0.5"), False),
+        ("6000.2.0a1", "com.unity.ext.nunit", entry("2.0.5"), False),
         ("7000.0.0f1", "com.unity.ugui", entry("3.0.0", 0, "builtin"), False),
     ],
 )
@@ -305,3 +306,107 @@ def test_a_fix_leaves_alone_what_needs_a_decision(project, content):
     project.ask({}).manifest.write_bytes(content)
     assert audit(project.root, fix=True).fixed == []
     assert project.manifest.read_bytes() == content
+
+
+@pytest.mark.parametrize("revision", ["feature/ABC-12", "2.x", "refs/heads/v2"])
+def test_a_branch_with_a_digit_floats_too(project, revision):
+    assert found(project.ask({"kit": f"{GIT}#{revision}"})) == [("floating-git", "warning", 3)]
+
+
+@pytest.mark.parametrize(
+    ("place", "fields", "unitys"),
+    [
+        ("Assets/Web", {"name": "site", "scripts": {}}, False),
+        ("app", {"name": "com.acme.app", "main": "index.js"}, False),
+        ("Assets/Kit", {"name": "kit"}, True),
+        ("Assets/Kit", {"name": "com.acme.kit", "devDependencies": {}}, True),
+        ("kit", {"name": "kit", "unity": "2022.3", "scripts": {}}, True),
+        ("src/library", {"name": "com.acme.kit"}, True),
+        ("Assets/Library/Kit", {"name": "com.acme.kit"}, True),
+        ("library/PackageCache/kit", {"name": "com.acme.kit"}, False),
+    ],
+)
+def test_which_packages_are_audited(project, place, fields, unitys):
+    file = write(
+        project.root / place / "package.json", package_json("", needs={"b": "^1"}) | fields
+    )
+    if "Assets" in place:
+        write(file.with_suffix(".json.meta"), "guid: 1")
+    assert found(project) == [("version-range", "error", 5)] * unitys
+
+
+@pytest.mark.parametrize(("name", "unitys"), [("site", False), ("com.acme.kit", True)])
+def test_a_legacy_encoding_is_a_fault_only_in_unitys_packages(project, name, unitys):
+    text = f'{{"name": "{name}", "author": "Ren\xe9"}}'
+    write(project.root / "kit/package.json", "").write_bytes(text.encode("latin-1"))
+    assert found(project) == [("unreadable-file", "error", 1)] * unitys
+
+
+def test_packages_that_the_walk_cannot_reach_are_reported_but_not_edited(project, tmp_path):
+    text = '{"name": "a",\n"version": "1.0.0",}'
+    linked = write(tmp_path / "a/package.json", text)
+    write(tmp_path / "b/package.json", package_json("b", needs={"x": "^1.0.0"}))
+    tarball(project.root / "c.tgz", {"package/package.json": package_json("c", needs={"x": GIT})})
+    project.ask({"b": "file:../../b", "c": "file:../c.tgz"})
+    (project.packages / "a").symlink_to(linked.parent)
+    assert found(project, fix=True) == [
+        ("trailing-comma", "error", 2),
+        ("version-range", "error", 3),
+        ("url-in-package", "error", 4),
+    ]
+    assert linked.read_text() == text
+
+
+def test_a_faulty_line_does_not_hide_that_another_was_edited(project):
+    entries = {
+        "a": entry("1.0.0", needs={"c": "2.0.0"}),
+        "b": entry("1.0.0"),
+        "c": entry("2.0.0", 1),
+    }
+    project.ask({"a": "^1.0.0", "b": "2.0.0", "c": "1.0.0"}).locked(entries)
+    assert [f.message for f in audit(project.root, ignore=["version-range"]).findings] == [
+        "the manifest asks for b 2.0.0 and the lock has 1.0.0"
+    ]
+
+
+def test_a_conflict_in_the_editor_version(project):
+    project.editor("2022.3.9f1\n<<<<<<< HEAD\nm_EditorVersionWithRevision: 2022.3.9f1")
+    assert found(project.ask({})) == [("merge-conflict", "error", 2)]
+
+
+def test_an_override_of_a_built_in_contradicts_no_editor(project):
+    name = "com.unity.ext.nunit"
+    registry = scoped("https://packages.unity.com", name) | {"overrideBuiltIns": True}
+    project.editor("6000.2.3f1")
+    project.ask({name: "2.0.3"}, scopedRegistries=[registry]).locked({name: entry("2.0.3")})
+    assert found(project) == []
+
+
+@pytest.mark.parametrize("pinned", [[], [SENTIS]])
+def test_an_inference_package_that_resolving_will_raise_is_no_misfit(project, pinned):
+    project.editor("6000.0.23f1")
+    project.ask({AGENTS: "3.0.0", SENTIS: "1.2.0-exp.2"}, pinnedPackages=pinned)
+    assert found(project) == [("inference-mismatch", "error", 4)] * len(pinned)
+
+
+@pytest.mark.parametrize("path", ["loop", "x" * 300 + ".tgz"], ids=["loop", "long"])
+def test_a_path_that_the_system_refuses_is_missing(project, path):
+    (project.root / "loop").symlink_to("loop")
+    (project.root / "package.json").symlink_to("package.json")
+    assert found(project.ask({"a": f"file:../{path}"})) == [("missing-path", "warning", 3)]
+
+
+def test_a_fix_never_edits_an_excluded_file(project):
+    write(project.root / "registry.toml", '[audit]\nexclude = ["Packages/packages-lock.json"]\n')
+    project.ask({"kit": GIT}).locked(
+        {"kit": entry(GIT, 0, "git", hash=COMMIT), "x": entry("1.0.0")}
+    )
+    before = project.manifest.read_bytes(), project.lock.read_bytes()
+    assert found(project, fix=True) == [("floating-git", "warning", 3)]
+    assert (project.manifest.read_bytes(), project.lock.read_bytes()) == before
+
+
+def test_a_manifest_too_deep_to_place_an_edit_in(project):
+    write(project.manifest, f'{{"x": {"[" * 70}{"]" * 70}, "dependencies": {{"kit": "{GIT}"}}}}')
+    project.locked({"kit": entry(GIT, 0, "git", hash=COMMIT)})
+    assert found(project, fix=True) == [("floating-git", "warning", 1)]

@@ -1,10 +1,11 @@
 import json
+import shutil
 
 import pytest
 
 from registry.errors import ConflictError, InputError, UnavailableError
 from registry.packages.auditing import audit
-from tests.helpers.unity import Repository, entry, package_json, write
+from tests.helpers.unity import Project, Repository, entry, package_json, write
 
 AUDIO = "com.unity.modules.audio"
 
@@ -139,3 +140,33 @@ def test_an_online_audit_finds_a_commit_that_vanished(project, repository, filte
     repository.git("commit", "--amend", "-m", "Rewritten")
     assert unreachable(online=False) == []
     assert "on no branch or tag" in unreachable(online=True)[0].message
+
+
+def test_a_lock_must_have_the_commit_that_the_manifest_names(project, repository):
+    old, new = repository.commit({"package.json": package_json("kit")}), repository.commit({})
+    text = f"{repository.url}#{new}"
+    project.ask({"kit": text}).locked({"kit": entry(text, 0, "git", hash=old)})
+    assert project.resolve(check=True) == ("the lock has another commit than the manifest for kit",)
+    project.summary()
+    assert project.entries["kit"]["hash"] == new
+
+
+@pytest.mark.parametrize("excuse", [None, "ignored", "sparse"])
+def test_git_tells_a_deleted_embedded_package_from_one_left_out(repository, excuse):
+    project = Project(repository.path / "game").ask({})
+    project.embed("a")
+    project.resolve()
+    repository.commit({".gitignore": "game/Packages/a/\n"} if excuse == "ignored" else {})
+    if excuse == "sparse":
+        repository.git("update-index", "--skip-worktree", "game/Packages/a/package.json")
+    shutil.rmtree(project.packages / "a")
+    reasons = () if excuse else ("nothing asks for a, which the lock has",)
+    assert project.resolve(check=True) == reasons
+
+
+def test_git_never_opens_a_sign_in_window(project, repository, tmp_path, monkeypatch):
+    repository.commit({"package.json": package_json("kit")})
+    monkeypatch.setenv("GIT_TRACE2", str(tmp_path / "trace"))
+    monkeypatch.setenv("GIT_TRACE2_ENV_VARS", "GCM_INTERACTIVE")
+    project.ask({"kit": repository.url}).resolve()
+    assert "GCM_INTERACTIVE=never" in (tmp_path / "trace").read_text()

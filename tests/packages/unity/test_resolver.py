@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -336,3 +337,30 @@ def test_a_tarball_that_is_damaged_or_huge(locked):
     with path.open("wb") as file:
         file.truncate(2**30 + 1)
     fails(locked, InputError, "larger than the limit of 1024 MiB")
+
+
+@pytest.mark.parametrize("make", [Path.symlink_to, Path.write_text])
+def test_an_embedded_package_behind_a_broken_link_keeps_its_entry(project, make):
+    project.ask({"a": "1.0.0", AUDIO: "1.0.0"}).locked({"a": entry("file:a", 0, "embedded")})
+    make(project.packages / "a", "../../elsewhere")
+    assert project.summary()["a"] == ("file:a", 0)
+
+
+@pytest.mark.parametrize("folder", ["\0", "x" * 300], ids=["null", "long"])
+def test_an_embedded_folder_that_cannot_exist(project, folder):
+    project.ask({AUDIO: "1.0.0"}).locked({"a": entry(f"file:{folder}", 0, "embedded")})
+    assert project.summary() == {AUDIO: ("1.0.0", 0)}
+
+
+def test_a_path_may_hold_any_kind_of_space(project):
+    write(project.root / "my\u3000kit/package.json", package_json("a"))
+    assert project.ask({"a": "file:../my\u3000kit"}).summary() == {"a": ("file:../my\u3000kit", 0)}
+
+
+@pytest.mark.parametrize("version", ["2022.3.10f1-DWR", "2022.3.10f1_custom", "2022.3.10-dots.1"])
+def test_a_custom_build_of_the_editor(locked, version):
+    before = locked.lock.read_bytes()
+    locked.editor(version)
+    locked.lock.unlink()
+    locked.resolve()
+    assert locked.lock.read_bytes() == before

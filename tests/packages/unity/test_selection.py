@@ -156,6 +156,23 @@ def test_an_installed_editor_outranks_the_lock(project, server, tmp_path, monkey
     assert project.summary() == {BURST: ("1.7.0", 1), "com.unity.feature.fast": ("1.0.2", 0)}
 
 
+def test_a_feature_set_asks_for_the_installed_editors_default_versions(project, tmp_path):
+    feature, audio = "com.unity.feature.fast", "com.unity.modules.audio"
+    manager = tmp_path / "user/Unity/Hub/Editor/2022.3.10f1/Editor/Data/Resources/PackageManager"
+    rows = {BURST: {"minimumVersion": "1.7.0", "version": "1.8.8"}}
+    write(manager / "Editor/manifest.json", {"packages": rows})
+    for name, needs in ((feature, {BURST: "default", audio: "default"}), (audio, {})):
+        write(manager / "BuiltInPackages" / name / "package.json", package_json(name, needs=needs))
+    project.ask({feature: "1.0.0"}).locked(
+        {
+            feature: entry("1.0.0", 0, "builtin", {BURST: "1.8.8", audio: "1.0.0"}),
+            BURST: entry("1.8.8", 1),
+            audio: entry("1.0.0", 1, "builtin"),
+        }
+    )
+    assert project.resolve(check=True) == ()
+
+
 def test_the_lock_outranks_the_table(project, server):
     server.publish({"b 1.0.0": {}})
     project.locked({"a": entry("1.0.0", needs={BURST: "1.6.0"}), BURST: entry("1.8.1", 1)})
