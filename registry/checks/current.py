@@ -60,7 +60,7 @@ def _applies(check: ModelCheck, plugin: BackendPlugin) -> bool:
 def model_subject(
     check: ModelCheck, reading: Callable[[Path], object] = lambda path: None
 ) -> Subject:
-    for file in (check.path, *check.inputs, *check.expected, check.demo, check.prefab):
+    for file in (check.path, *check.inputs, *check.expected, check.demo):
         if file:
             reading(Path(file))
     side_files = set(_side_files(Path(check.path)) if check.format == ONNX else ())
