@@ -5,4 +5,4 @@
   language: python
   # A change to one file can put another out of step, so the whole repository is audited.
   pass_filenames: false
-  files: (?i)(^|/)(manifest\.json|packages-lock\.json|package\.json|ProjectVersion\.txt|registry\.(toml|lock)|[^/]+\.tgz)$
+  files: (?i)(^|/)(manifest\.json|packages-lock\.json|package\.json|ProjectVersion\.txt|registry\.(toml|lock)|[^/]+\.(tgz|tar\.gz))$

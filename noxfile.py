@@ -104,6 +104,6 @@ def benchmarks(session: nox.Session) -> None:
     """Run the named scripts in benchmarks/, as in `nox -s benchmarks -- startup`."""
     if "recordings" in session.posargs:
         install_torch(session)
-    session.install("-e", ".[test]", "nox")
+    session.install("-e", ".[test]", "psutil")
     for name in session.posargs or ["startup", "suites", "models"]:
         session.run("python", "-m", f"benchmarks.{name}")

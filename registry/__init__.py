@@ -29,6 +29,7 @@ _EXPORTS = {
     "registry.packages.python.starter": ("init",),
     "registry.packages.resolving": ("resolve",),
     "registry.results.result": ("Result",),
+    "registry.server.running": ("Server", "open_server"),
     "registry.support.findings": ("Finding",),
     "registry.support.observer": ("Observer",),
 }

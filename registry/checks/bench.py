@@ -72,6 +72,7 @@ class Bench:
         self._worker: Worker | None = None
         self._used = False
         self._proven = False
+        self._excused: str | None = None
         self._problem = candidate.problem
 
     def __enter__(self) -> Self:
@@ -119,7 +120,7 @@ class Bench:
         An earlier model may have damaged the process, so a failure is tried again in a fresh one.
         It is excused only by two fresh passes.
         """
-        was_used = self._used
+        was_used, self._excused = self._used, None
         try:
             return self.call(task.function, task.arguments, task.modules)
         except UnsupportedError:
@@ -136,7 +137,8 @@ class Bench:
             if not isinstance(error, MismatchError):
                 self._prove()
             raise
-        self._observer.note(f"{self.candidate}: a {first.verdict} did not recur in fresh workers")
+        self._excused = f"a {first.verdict} did not recur in fresh workers"
+        self._observer.note(f"{self.candidate}: {self._excused}")
         return value
 
     def judge(self, task: Task) -> Outcome:
@@ -145,6 +147,7 @@ class Bench:
             detail = self.confirmed(task)
             within = f"within tolerance (largest error {detail['error']:.2g})"
             verdict, message = "pass", f"agrees {'exactly' if detail['exact'] else within}"
+            message += f"; {self._excused}" if self._excused else ""
         except VerdictError as error:
             verdict, message, detail = error.verdict, error.message, error.detail
             if task.diagnosis and not isinstance(error, (UnsupportedError, HangError)):
@@ -214,6 +217,8 @@ def _prepared(value: Any, plugin: BackendPlugin) -> Any:
         return {key: _prepared(item, plugin) for key, item in value.items()}
     if not isinstance(value, Model) or not value.outputs:
         return value
+    if not value.path.exists():
+        raise UnavailableError(f"{value.path} has gone")
     try:
         return replace(value, prepared=plugin.prepare(value.path))
     except RegistryError:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.version import Version
-
 from registry.checks.settings import Settings
 from registry.environments.environment import (
     Environment,
@@ -21,6 +19,7 @@ from registry.hooks.loading import installed
 from registry.packages.python.lock import Release
 from registry.packages.python.selection import Selector
 from registry.packages.python.versions import Versions, parse_versions, split_target
+from registry.results.merging import version_order
 from registry.runtime.references import module_of
 from registry.support.digests import code_digest, digest
 
@@ -63,13 +62,13 @@ def find_candidates(
     for name in settings.options:
         if wanted and not any(name in plugin.options for plugin, _ in wanted):
             wanted[0][0].configure({name: ""})
-    found: dict[str, dict[Version, Candidate]] = {}
+    found: dict[str, dict[str, Candidate]] = {}
     for plugin, versions in wanted:
         given = {name: x for name, x in settings.options.items() if name in plugin.options}
         options = plugin.configure({**selector.project.options(plugin.name), **given})
         for candidate in _candidates(plugin, versions, options, selector, settings):
-            found.setdefault(plugin.name, {})[Version(candidate.version)] = candidate
-    return [releases[version] for releases in found.values() for version in sorted(releases)]
+            found.setdefault(plugin.name, {})[candidate.version] = candidate
+    return [own[version] for own in found.values() for version in sorted(own, key=version_order)]
 
 
 def _candidates(

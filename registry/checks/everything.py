@@ -8,6 +8,7 @@ from registry.checks.matrix import Matrix
 from registry.checks.models.check import Report, conclude, run_models
 from registry.checks.models.request import requested_checks
 from registry.checks.settings import Settings
+from registry.checks.static import running
 from registry.errors import InputError
 from registry.packages.resolving import resolve
 from registry.support.findings import Finding
@@ -29,7 +30,7 @@ def check(*, pin: bool = False, settings: Settings | None = None) -> Report:
         checks = requested_checks((), None, matrix.project) if manifest.models else []
         models, more = run_models(matrix, checks)
         targets = [*manifest.backends, *(x for model in manifest.models for x in model.backends)]
-        cases = run_cases(matrix, matrix.candidates(targets), select_cases(()))
+        cases = run_cases(matrix, running(matrix, targets), select_cases(()))
         return conclude(matrix, [*cases, *models], [*findings, *more], pin=pin)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from registry.reports.text import printable
+from registry.reports.text import printable, sections
 from registry.support.observer import Observer
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 def say(label: str, message: str) -> None:
     """Print an error, warning, note or hint."""
-    click.echo(f"{click.style(label, fg=_COLOURS[label])}: {printable(message)}", err=True)
+    click.echo(
+        f"{click.style(label, fg=_COLOURS[label])}: {sections(printable(message))}", err=True
+    )
 
 
 @contextmanager

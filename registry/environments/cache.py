@@ -11,12 +11,13 @@ from pathlib import Path
 
 from registry.environments.building import RECORD, locked, remove
 from registry.environments.environment import environments_folder
+from registry.hooks.loading import installed
 from registry.packages.python.versions import parse_target
 from registry.support.home import cache_folder
 
 _DAY = 86400
 # Named one by one, because REGISTRY_HOME may be a folder with a "cache" of someone else's.
-_OTHER_CACHES = ("http", "interpreters", "models", "solutions", "suites")
+_OTHER_CACHES = ("files", "http", "interpreters", "models", "solutions", "suites")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ def cached_environments(
 ) -> list[CachedEnvironment]:
     """The environments that match a target, if any is given, and were idle for that many days."""
     wanted = [parse_target(target) for target in targets]
+    # The plugin may have been uninstalled since its environments were built.
+    for name in {target.backend for target in wanted} - {
+        backend for backend, _ in built_releases()
+    }:
+        installed().backend(name)
     return [
         replace(entry, size=_size(entry.path))
         for entry in filter(None, map(_describe, _folders()))

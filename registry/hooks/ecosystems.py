@@ -112,6 +112,12 @@ class Ecosystem:
     rules: Mapping[str, str]
     """What each audit rule looks for, by its name, beyond the rules that all ecosystems share."""
 
+    def manifest_paths(self, folder: Path) -> list[Path]:
+        """Where to look from a project's folder, or from the subfolder that holds its manifest."""
+        names = [*map(Path, self.manifests)]
+        inside = [x.name for x in names if x.parent.name == folder.resolve().name]
+        return [folder / name for name in (*names, *inside)]
+
 
 def deferred(target: str) -> Callable[[Any], Any]:
     """The function ``module:name``, imported when it is first called."""

@@ -12,6 +12,8 @@ _URL = re.compile(
     (?P<rest>[^\s"?\#]*)(?:\?(?P<query>[^\s"\#]*))?""",
     re.IGNORECASE | re.VERBOSE,
 )
+# In user:password@host:path, which has no scheme.
+_SCP_PASSWORD = re.compile(r"""(?<=\w):[^\s"@:/]{1,200}(?=@[\w.-]+:)""")
 _SECRET_KEY = re.compile(
     r"(?:^|&)[\w-]*(?:token|key|secret|password|auth|sig|signature)=[^&]", re.I
 )
@@ -25,7 +27,7 @@ def public(text: str) -> str:
 
     Unlike ``redact`` it keeps what a git address needs: ``git@``, ``?path=`` and the revision.
     """
-    return _URL.sub(_public_url, text) if "://" in text else text
+    return _URL.sub(_public_url, text) if "://" in text else _SCP_PASSWORD.sub("", text)
 
 
 def _public_url(url: re.Match[str]) -> str:
@@ -45,6 +47,8 @@ def exposure(text: str) -> Literal["error", "warning"] | None:
     urls = list(_URL.finditer(text))
     users = [url["user"] for url in urls if url["user"] and not _is_account(url)]
     users = [user for user in users if not re.search(r"\$\{\w+\}$", user)]
+    if "://" not in text and _SCP_PASSWORD.search(text):
+        return "error"
     if any(":" in user or _TOKEN.match(user) for user in users):
         return "error"
     if any(_SECRET_KEY.search(url["query"] or "") for url in urls):

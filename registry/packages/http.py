@@ -42,6 +42,14 @@ class Page:
     body: bytes
 
 
+class UnreachableError(UnavailableError):
+    """The server gave no answer in the time and tries allowed."""
+
+
+class AuthenticationError(UnavailableError):
+    """The server wants credentials, or other ones."""
+
+
 class LoopError(UnavailableError):
     """The server knew the request's ``Via`` header for its own."""
 
@@ -133,7 +141,7 @@ class Client:
             except _TransientError as error:
                 wait = _FIRST_WAIT * 2 ** (attempt - 1) if error.wait is None else error.wait
                 if attempt == ATTEMPTS or wait > LONGEST_WAIT:
-                    raise UnavailableError(
+                    raise UnreachableError(
                         redact(f"cannot fetch {url} ({error})"),
                         hint="Check the address and the network, or use --offline.",
                     ) from None
@@ -223,7 +231,7 @@ def _check_status(response: httpx.Response, url: str) -> None:
         raise _TransientError(status, _retry_after(response.headers.get("retry-after")))
     if response.status_code in (401, 403):
         sent = "Authorization" in response.request.headers
-        raise UnavailableError(
+        raise AuthenticationError(
             f"{redact(url)} answered {status}",
             hint="The credentials were refused." if sent else "It needs credentials.",
         )
@@ -251,7 +259,7 @@ def _chunks(response: httpx.Response, limit: int, deadline: float | None = None)
         if received > limit:
             raise UnavailableError(f"{url} is larger than the limit of {limit // 2**20} MiB")
         if deadline is not None and time.monotonic() > deadline:
-            raise UnavailableError(f"{url} is answering too slowly")
+            raise UnreachableError(f"{url} is answering too slowly")
         yield chunk
 
 

@@ -17,7 +17,7 @@ def find_locks(place: Path) -> list[tuple[Ecosystem, Path]]:
     else:
         found = []
         for each in ecosystems:
-            paths = [(place / manifest).with_name(each.lock) for manifest in each.manifests]
+            paths = [manifest.with_name(each.lock) for manifest in each.manifest_paths(place)]
             found += [(each, path) for path in paths if path.exists()][:1]
     if found:
         return found

@@ -48,7 +48,7 @@ def find_manifests(place: Path) -> list[tuple[Ecosystem, Path]]:
         if place.is_file():
             paths = [place for name in ecosystem.manifests if Path(name).name == place.name]
         else:
-            paths = [place / name for name in ecosystem.manifests if (place / name).exists()]
+            paths = list(filter(Path.exists, ecosystem.manifest_paths(place)))
         found += [(ecosystem, path) for path in paths[:1]]
     if not found:
         names = ", ".join(name for ecosystem in ecosystems for name in ecosystem.manifests)

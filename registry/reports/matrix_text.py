@@ -8,7 +8,7 @@ from registry.reports.findings import findings_text, one_line
 from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
 from registry.reports.junit import junit_report
 from registry.reports.results_text import narrow_table, problems, summary
-from registry.reports.text import paragraph
+from registry.reports.text import paragraph, sections
 from registry.results.merging import is_stale
 from registry.results.result import Result
 
@@ -24,7 +24,7 @@ def matrix_text(report: Report) -> str:
         summary(report.results) if report.results else NO_RESULTS,
         "\n".join(_safe(report)),
     ]
-    return "\n\n".join(filter(None, parts))
+    return sections(*parts)
 
 
 def matrix_junit(report: Report) -> str:

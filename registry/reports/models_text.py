@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from registry.checks.models.check import Report
 from registry.reports.findings import findings_text
 from registry.reports.results_text import narrow_table, problems, suites_table, summary
-from registry.reports.text import paragraph, printable, table
+from registry.reports.text import paragraph, printable, sections, table
 from registry.results.result import Result, spans
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def check_report(report: Report) -> str:
         printable(f"Pinned in {report.pinned}") if report.pinned else "",
         "\n".join(safe),
     ]
-    return "\n\n".join(filter(None, parts))
+    return sections(*parts)
 
 
 def bisection_report(found: "Bisection") -> str:
@@ -65,7 +65,7 @@ def bisection_report(found: "Bisection") -> str:
         paragraph(f"Nodes ({len(found.nodes)}): {nodes}") if nodes else "",
         "\n".join("- " + paragraph(note, 2).lstrip() for note in found.notes),
     ]
-    return "\n\n".join(filter(None, parts))
+    return sections(*parts)
 
 
 def _summary(results: Sequence[Result]) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from registry.reports.text import WIDTH, paragraph, printable, table
+from registry.reports.text import WIDTH, paragraph, printable, sections, table
 from registry.results.result import Result, Status, unchecked_releases
 
 _MOST_FAILURES = 40
@@ -11,7 +11,7 @@ _MOST_FAILURES = 40
 
 def suites_report(results: Sequence[Result]) -> str:
     parts = [*problems(results), suites_table(results), summary(results)]
-    return "\n\n".join(filter(None, parts))
+    return sections(*parts)
 
 
 def problems(results: Sequence[Result]) -> Iterator[str]:

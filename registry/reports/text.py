@@ -11,18 +11,17 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 def printable(text: str) -> str:
     """``text`` with control characters spelled out, so that it cannot drive the terminal."""
-    spelled = _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
-    return _defused(spelled)
+    return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
-def _defused(text: str) -> str:
-    """GitHub Actions obeys a line that starts with two colons."""
-    return _WORKFLOW_COMMAND.sub(r"\1\\::", text)
+def sections(*parts: str) -> str:
+    """A report from those parts that are not empty, with no line that GitHub Actions would obey."""
+    return _WORKFLOW_COMMAND.sub(r"\1\\::", "\n\n".join(filter(None, parts)))
 
 
 def paragraph(text: str, indent: int = 0) -> str:
     margin = " " * indent
-    wrapped = textwrap.fill(
+    return textwrap.fill(
         printable(text),
         WIDTH,
         initial_indent=margin,
@@ -30,7 +29,6 @@ def paragraph(text: str, indent: int = 0) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return _defused(wrapped)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

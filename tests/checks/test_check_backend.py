@@ -75,7 +75,9 @@ def test_a_worker_that_dies_or_hangs_costs_one_verdict(toy, fault, verdict, mess
 
 def test_damage_left_by_an_earlier_case_is_not_blamed_on_the_next(toy):
     toy.release("1.0", 'if state: crash()\nif "Abs" in operators: state["damaged"] = True')
-    assert outcomes(signs()) == ["pass"] * 3
+    results = signs()
+    assert outcomes(results) == ["pass"] * 3
+    assert results[1].message == "agrees exactly; a crash did not recur in fresh workers"
 
 
 def test_a_fault_that_comes_and_goes_is_not_excused_by_one_pass(toy, tmp_path):
@@ -226,7 +228,7 @@ def test_a_changed_byte_in_the_store_cannot_turn_a_failure_into_a_pass(toy, home
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_no_worker_outlives_the_command(toy, tmp_path, ending):
     def is_running():
         try:

@@ -79,7 +79,7 @@ def test_bisect_gives_the_release_that_first_documents_an_operator(toy):
 
 def test_what_needs_an_environment_says_that_there_is_none(toy):
     for command in ("check-backend", "export"):
-        result = toy.run(command, "sentis==2.1.0")
+        result = toy.run(command, "sentis==1.2.0-exp.2")
         assert (result.returncode, "sentis is a static backend" in result.stderr) == (2, True)
     with pytest.raises(InputError, match="static backend"):
         registry.load_backend("barracuda")
@@ -89,3 +89,18 @@ def test_the_overview_lists_the_documented_releases(toy):
     (sentis,) = (x for x in registry.backends() if x.name == "sentis")
     assert (sentis.static, sentis.releases[-1].version) == (True, "2.1.3")
     assert "1.2.0-exp.2" in toy.run("backends").stdout
+
+
+def test_a_manifest_may_list_a_static_backend_and_locks_nothing_for_it(toy):
+    write_policy(toy.folder / "p.onnx", branches=(2,))
+    toy.manifest("""
+        [backends.sentis]
+        versions = ["==1.2.0-exp.2", ">=2.1"]
+        pick = "minor"
+        [[models]]
+        path = "p.onnx"
+    """)
+    assert toy.run("resolve", "--check").returncode == 0
+    document = toy.json("check")
+    assert verdicts(document) == {"1.2.0-exp.2": "pass", "2.1.3": "pass"}
+    assert document["safe"] == {}

@@ -11,14 +11,18 @@ from registry.models.reading import describe_model, read_proto
 from registry.models.review import review_model
 from registry.reports.model_summary import model_summary_text
 from registry.runtime import Session
+from tests.helpers.cli import registry_json
 from tests.helpers.policies import (
+    behavior,
     cast_output,
     constant,
     extra_input,
+    game_object,
     named,
     renamed,
     sampled,
     without,
+    write_asset,
     write_policy,
 )
 
@@ -138,6 +142,9 @@ def test_inspect_describes_a_policy_and_its_faults(tmp_path):
     text = model_summary_text(summary)
     assert "2 continuous and branches [2, 3], also deterministic" in text
     assert "error: memory_size is 0" in text
+    prefab = write_asset(tmp_path / "a.prefab", game_object(1), behavior(5, 1, continuous=3))
+    findings = registry_json("inspect", path, "--prefab", prefab, code=1)["findings"]
+    assert [x["rule"] for x in findings] == ["policy-memory", "prefab-actions"]
 
 
 WIDTH, DANGLING = "error policy-output-width", "error output-not-produced"

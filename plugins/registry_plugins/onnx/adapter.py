@@ -30,7 +30,9 @@ _UNSUPPORTED = re.compile(
     r"|Could not find an implementation for[^\n]*"
     r"|No Op registered for[^\n]*"
     r"|\S+ is not a registered function/op"
+    r"|MLDataType for: \S+ is not currently registered or supported"
 )
+_UNSUPPORTED_TYPE = re.compile(r"\w+ data type is not supported with [^\n]*")
 _VERBOSE, _ERRORS_ONLY = 0, 3
 
 
@@ -58,10 +60,15 @@ class OnnxRuntime(Backend):
 
     def run(self, loaded: Any, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         names = [output.name for output in loaded.get_outputs()]
-        if _only_numbers(loaded) and _all_native(inputs):
-            values = loaded.run_with_ort_values(names, dict(inputs))
-        else:
-            values = loaded.run(names, {name: self.to_numpy(x) for name, x in inputs.items()})
+        try:
+            if _only_numbers(loaded) and _all_native(inputs):
+                values = loaded.run_with_ort_values(names, dict(inputs))
+            else:
+                values = loaded.run(names, {name: self.to_numpy(x) for name, x in inputs.items()})
+        except Exception as error:
+            if lacking := _UNSUPPORTED_TYPE.search(str(error)):
+                raise UnsupportedError(lacking.group()) from error
+            raise
         return dict(zip(names, values, strict=True))
 
     def from_numpy(self, array: NDArray[Any]) -> Any:

@@ -25,6 +25,8 @@ _UNSUPPORTED = re.compile(
     r"(?:OpenVINO does not support the following ONNX operations"
     r"|No conversion rule found for operations): .*"
     r"|^unsupported element type$"
+    r"|Unsupported padding mode: .*"
+    r"|CPU plug-in doesn't support .*"
     r"|^Unsupported (?:data type \w+|type$)",
     re.MULTILINE,
 )
@@ -52,11 +54,11 @@ class OpenVino(Backend):
     def load(self, model: Model) -> Any:
         try:
             graph = self._core.read_model(str(model.path))
+            compiled = self._core.compile_model(graph, self._device, self._settings)
         except Exception as error:
             if lacking := _UNSUPPORTED.search(str(error)):
                 raise UnsupportedError(lacking.group().strip()) from error
             raise
-        compiled = self._core.compile_model(graph, self._device, self._settings)
         return _Loaded(
             compiled.create_infer_request(),
             _input_names(graph.inputs, model),

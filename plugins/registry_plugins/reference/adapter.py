@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from registry.errors import UnsupportedError
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
+from registry_plugins.reference.corrections import correct
 
 
 class Reference(Backend):
@@ -21,8 +22,10 @@ class Reference(Backend):
         weights = _map_weights(proto.graph, model.path.parent)
         onnx.load_external_data_for_model(proto, str(model.path.parent))
         try:
-            return ReferenceEvaluator(proto), weights
-        except NotImplementedError as error:
+            return ReferenceEvaluator(proto, new_ops=correct(proto)), weights
+        except RuntimeError as error:
+            if not (isinstance(error, NotImplementedError) or "No implementation" in str(error)):
+                raise
             raise UnsupportedError(str(error).splitlines()[0][:200]) from error
 
     def run(self, loaded: Any, inputs: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 import click
 
-from registry.cli import options
+from registry.cli import model_options, options
 
 
 @click.command("inspect")
@@ -8,14 +8,15 @@ from registry.cli import options
 @click.option(
     "--npz", metavar="OUT", type=click.Path(), help="Export a demo's arrays to this file."
 )
+@model_options.prefab
 @options.output_format()
-def command(file: str, npz: str | None, output_format: str) -> None:
+def command(file: str, npz: str | None, prefab: str | None, output_format: str) -> None:
     """Describe a model or a .demo file."""
     from registry.cli.output import console, print_json
     from registry.models.inspecting import inspect
 
     with console() as observer:
-        summary = inspect(file, npz=npz, observer=observer)
+        summary = inspect(file, npz=npz, prefab=prefab, observer=observer)
     if output_format == "json":
         print_json(summary)
     elif summary["kind"] == "demo":
@@ -26,3 +27,5 @@ def command(file: str, npz: str | None, output_format: str) -> None:
         from registry.reports.model_summary import model_summary_text
 
         click.echo(model_summary_text(summary))
+    if any(finding["severity"] == "error" for finding in summary.get("findings", ())):
+        raise SystemExit(1)

@@ -44,7 +44,8 @@ def command(
     else:
         for each in resolutions:
             state = "is out of date:" if check else "was written:"
-            click.echo(printable(f"{each.lock} {state if each.changes else 'is up to date'}"))
+            same = "is up to date" if each.lock.exists() else "is not needed"
+            click.echo(printable(f"{each.lock} {state if each.changes else same}"))
             for change in each.changes:
                 click.echo(printable(f"  {change}"))
     if check and any(each.changes for each in resolutions):

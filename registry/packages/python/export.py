@@ -14,7 +14,7 @@ from registry.packages.python.indexes import Indexes
 from registry.packages.python.lock import DEFAULT_INDEX, Package, Release
 from registry.packages.python.project import find_project
 from registry.packages.python.selection import Selector
-from registry.packages.python.versions import parse_target
+from registry.packages.python.versions import parse_target, split_target
 from registry.support.observer import SILENT, Observer
 from registry.support.processes import parallel_map
 from registry.support.urls import without_credentials
@@ -32,8 +32,8 @@ def export(
     """The text of a hashed requirements file, or of a ``pylock.toml``, for one release."""
     project = find_project(Path(directory))
     indexes = Indexes(project.addresses, mirrors, offline=offline)
+    plugin = installed().backend(split_target(target)[0])
     wanted = parse_target(target)
-    plugin = installed().backend(wanted.backend)
     *others, selected = Selector(project, indexes, observer).select(plugin, wanted.versions)
     if others:
         versions = ", ".join(each.version for each in (*others, selected))

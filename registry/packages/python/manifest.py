@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,6 +59,13 @@ def _target(text: str) -> str:
     return text
 
 
+def _tidy(versions: str) -> str:
+    """A static backend's need not be PEP 440, so ``_backend_errors`` is what refuses one."""
+    with suppress(InputError):
+        return str(parse_versions(versions))
+    return versions
+
+
 def _keyed(spelling: Callable[[str], str], table: Any) -> Any:
     if not isinstance(table, dict):
         return table
@@ -95,7 +103,7 @@ class _Table(BaseModel):
 
 
 class BackendEntry(_Table):
-    versions: Annotated[str, _AnyOf, _checked(parse_versions)] = ""
+    versions: Annotated[str, _AnyOf, AfterValidator(_tidy)] = ""
     pick: Annotated[Pick, _Lower] = "all"
     index: _Alias = DEFAULT_INDEX
     options: dict[str, OptionValue] = {}
@@ -164,9 +172,12 @@ def _backend_errors(manifest: Manifest, text: str, path: Path) -> Iterator[Input
     for name, entry in manifest.backends.items():
         key = None
         try:
-            plugin = installed().backend(name)
+            plugin = installed().any_backend(name)
             if plugin.name != name:
                 raise InputError(f"the backend that installs {name} is called {plugin.name!r}")
+            key = "versions"
+            if name in installed().backends:
+                parse_versions(entry.versions)
             key = "options"
             plugin.configure(entry.options)
             key = "index"

@@ -53,7 +53,7 @@ class Project:
 
 def find_project(directory: Path) -> Project:
     """The nearest folder with a manifest, from ``directory`` upwards; else one without."""
-    start = directory.absolute()
+    start = directory.resolve()
     for folder in (start, *start.parents):
         for path in (folder / name for name in MANIFESTS):
             if path.exists():
@@ -76,7 +76,7 @@ def requests_of(manifest: "Manifest") -> dict[str, Request]:
     return {
         name: Request(plugins.backend(name).project, entry.versions, entry.pick, entry.index)
         for name, entry in manifest.backends.items()
-        if entry.versions or not plugins.backend(name).oracle
+        if name in plugins.backends and (entry.versions or not plugins.backend(name).oracle)
     }
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from registry.errors import UnavailableError
 from registry.packages.addresses import public
-from registry.packages.http import Client, Page
+from registry.packages.http import AuthenticationError, Client, Page, UnreachableError
 from registry.packages.unity.lock import public_requests
 from registry.packages.unity.specifiers import NAME
 from registry.packages.unity.upmconfig import Credentials
@@ -58,7 +58,7 @@ class Registries:
                 self._fetched[name] = self._fetch(self._client, registry, name)
             except UnavailableError as error:
                 self._fetched[name] = error
-                if error.message.startswith("cannot fetch"):
+                if isinstance(error, UnreachableError):
                     self._silent[registry] = error
         outcome = self._fetched[name]
         if isinstance(outcome, UnavailableError):
@@ -80,9 +80,8 @@ class Registries:
         url = f"{base}/{quote(name, safe='')}"
         try:
             page = client.get(url, accept=_ACCEPT, authorization=header)
-        except UnavailableError as error:
-            if "credentials" in (error.hint or ""):
-                error.hint = f"{error.hint} {self._credentials.explain(base)}"
+        except AuthenticationError as error:
+            error.hint = f"{error.hint} {self._credentials.explain(base)}"
             raise
         return {} if page is None else _versions(page, url)
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from registry.models.formulas.general import REDUCTIONS
 from registry.suites.operators.elementwise import DOMAINS, UNARY
 from registry.suites.operators.families import Graph, family
-from registry.suites.operators.formulas import REDUCTIONS
 from registry.suites.operators.indexing import END
 from registry.suites.operators.terms import (
     Leaf,

@@ -13,9 +13,8 @@ import onnx
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from registry.suites.operators import formulas, recurrent_formulas, window_formulas
+from registry.models.formulas import FORMULAS
 
-FORMULAS = formulas.FORMULAS | recurrent_formulas.FORMULAS | window_formulas.FORMULAS
 # Their results depend on their operands' own precision, or on a subgraph's declared types.
 _KEEP_PRECISION = {"Cast", "CastLike", "DynamicQuantizeLinear", "If", "Loop", "Scan"}
 

@@ -1,7 +1,7 @@
 """Operators that combine or rank the elements along an axis."""
 
+from registry.models.formulas.general import REDUCTIONS
 from registry.suites.operators.families import SHAPED, Graph, family
-from registry.suites.operators.formulas import REDUCTIONS
 from registry.suites.operators.terms import Attributes, Shape, const, fed, op
 
 _BLOCK = (2, 3, 19)

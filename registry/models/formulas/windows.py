@@ -1,4 +1,4 @@
-"""Convolutions and pools in plain numpy, in the manner of ``formulas.py``."""
+"""Convolutions and pools in plain numpy, in the manner of ``general.py``."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from registry.suites.operators.formulas import Array, per_channel
+from registry.models.formulas.general import Array, per_channel
 
 
 def _windows(x: Array, kernel: Any, how: dict[str, Any]) -> tuple[Array, Array]:

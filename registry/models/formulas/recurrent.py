@@ -1,4 +1,4 @@
-"""Recurrent layers in plain numpy, in the manner of ``formulas.py``."""
+"""Recurrent layers in plain numpy, in the manner of ``general.py``."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from registry.suites.operators.formulas import Array
+from registry.models.formulas.general import Array
 
 
 def _sigmoid(x: Array) -> Array:

@@ -1,0 +1,41 @@
+"""Where ONNX's evaluator is wrong, the reference backend must still agree with onnxruntime."""
+
+import numpy as np
+import onnx
+import pytest
+
+import registry
+from registry.models.building import build_model, node
+from registry.runtime import Session
+from registry.runtime.compare import compare
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((2, 4, 7, 6), np.float32)
+WEIGHTS = {name: RANDOM.random(4, np.float32) + 0.5 for name in "sbmv"}
+WEIGHTS["w"] = RANDOM.standard_normal((4, 3, 2, 2), np.float32)
+POOL = {"kernel_shape": [2, 3], "strides": [2, 2]}
+
+
+def run(backend, path):
+    return Session(registry.load_backend(backend), registry.load_model(path, backend)).run({"x": X})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        node("BatchNormalization", "x s b m v", "y", momentum=0.9),
+        node("Softmax", "x", "y"),
+        node("LogSoftmax", "x", "y", axis=2),
+        node("ConvTranspose", "x w", "y", group=2, auto_pad="NOTSET"),
+        node("ConvTranspose", "x w", "y", output_shape=[8, 7]),
+        node("MaxPool", "x", "y", auto_pad="SAME_LOWER", storage_order=0, **POOL),
+        node("AveragePool", "x", "y", auto_pad="VALID", **POOL),
+    ],
+    ids=lambda step: step.op_type,
+)
+@pytest.mark.parametrize("external", [False, True])
+def test_it_agrees_with_onnxruntime(tmp_path, step, external):
+    model = build_model([step], {"x": ("f4", X.shape)}, {"y": ("f4", None)}, WEIGHTS, opset=11)
+    path = tmp_path / "m.onnx"
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=external, size_threshold=0)
+    assert compare(run("reference", path), run("onnx", path))["error"] < 1e-5
