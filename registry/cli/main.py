@@ -1,5 +1,6 @@
 """The ``registry`` command: finds the subcommand, and turns errors into exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -64,7 +65,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="registry", color=False if os.environ.get("NO_COLOR") else None)
+    # Collecting during imports and again at exit finds little, and is a fifth of a short run.
+    gc.set_threshold(50_000)
+    try:
+        cli(prog_name="registry", color=False if os.environ.get("NO_COLOR") else None)
+    finally:
+        gc.freeze()
 
 
 def _show_error(message: str, hint: str | None) -> None:

@@ -62,7 +62,7 @@ class AgentTable:
 
     def remember(self, batch: Batch, rows: NDArray[Any]) -> None:
         """Forget the agents that finished, and keep a row for each that is deciding."""
-        kept = ~np.isin(self._ids, batch.ids)
+        kept = ~_find(np.sort(batch.ids), self._ids)[1]
         # Reversed, because np.unique picks an id's first row and the latest must win.
         ids = np.concatenate([batch.ids[batch.deciding][::-1], self._ids[kept]])
         self._ids, places = np.unique(ids, return_index=True)

@@ -8,6 +8,7 @@ import sys
 
 del sys.path[0]  # This folder, whose modules would shadow others.
 
+import gc
 import json
 import os
 from importlib.machinery import ModuleSpec
@@ -39,6 +40,7 @@ def main() -> None:
     replies.write(GREETING)
     replies.flush()
 
+    gc.disable()  # Until the backend is imported.
     packages = HostPackages(json.loads(sys.argv[1]))
     sys.meta_path.insert(0, packages)
     from registry.runtime.worker import serve

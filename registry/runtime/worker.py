@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import queue
 import signal
@@ -32,6 +33,8 @@ def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, str]) -> N
     except Exception as error:
         wire.write(replies, {"unavailable": describe(error), "damaged": True})
         return
+    gc.freeze()
+    gc.enable()
     wire.write(replies, {"value": None})
     while True:
         replies.write(_answer(backend, receive(), origins))

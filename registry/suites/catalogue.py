@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from registry.hooks.suites import Case, Suite
 from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.runtime.references import module_of
-from registry.support.digests import code_digest, digest
+from registry.support.digests import code_digest, digest, library_versions
 from registry.support.files import write_atomically
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
@@ -58,8 +57,7 @@ def built_cases(suite: Suite) -> list[BuiltCase]:
 
 def _source_digest(suite: Suite) -> str:
     modules = [suite.cases.__module__, "registry.runtime", "registry.models", "registry.suites"]
-    libraries = [metadata.version(name) for name in ("numpy", "onnx")]
-    return digest([*map(code_digest, modules)], libraries, str(cache_folder("suites")))
+    return digest([*map(code_digest, modules)], library_versions(), str(cache_folder("suites")))
 
 
 def _load(index: Path) -> list[BuiltCase]:

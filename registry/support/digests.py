@@ -21,6 +21,14 @@ def file_digest(path: Path) -> str:
 
 
 @cache
+def library_versions() -> tuple[str, ...]:
+    """Those of the libraries that make the host's graphs and arrays."""
+    from importlib import metadata
+
+    return metadata.version("numpy"), metadata.version("onnx")
+
+
+@cache
 def code_digest(module: str) -> str:
     """A digest of the package that holds ``module``, or of a top-level module alone.
 

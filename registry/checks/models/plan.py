@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib import metadata
 from pathlib import Path
 
 from registry.checks.models.oracles import Oracle
@@ -11,7 +10,7 @@ from registry.environments.machine import machine_identity
 from registry.errors import InputError
 from registry.hooks.backends import ModelFacts
 from registry.models.contract import Contract
-from registry.support.digests import code_digest, digest, file_digest
+from registry.support.digests import code_digest, digest, file_digest, library_versions
 from registry.support.findings import Finding
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
@@ -65,10 +64,11 @@ def plan_file(
         (str(x), x.candidate.code, y and y.key)
         for x, y in zip(order or (), environments, strict=True)
     ]
-    libraries = [metadata.version(name) for name in ("numpy", "onnx")]
     names = [check.subject, *(Path(file).name for file in (*check.inputs, *check.expected))]
     names.append(str(check.demo or ""))
-    key = digest(request, names, order is None, oracles, libraries, machine_identity(), timeout)
+    key = digest(
+        request, names, order is None, oracles, library_versions(), machine_identity(), timeout
+    )
     return cache_folder("models") / key
 
 

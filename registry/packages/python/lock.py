@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,7 +15,10 @@ from packaging.version import Version
 
 from registry.errors import ConflictError, InputError
 from registry.packages.python.versions import Pick, parse_versions
+from registry.support.digests import digest
 from registry.support.files import read_text
+from registry.support.home import cache_folder
+from registry.support.sealed import read_sealed, write_sealed
 from registry.support.toml import line_of, parse_toml
 
 FORMAT = 1
@@ -89,7 +94,7 @@ def parse_lock(text: str, path: Path) -> Lock:
             line=text.count("\n", 0, conflict.start()) + 1,
             hint="Run `registry resolve`.",
         )
-    data = parse_toml(text, path)
+    data = _parsed(text, path)
     if isinstance(data.get("version"), int) and data["version"] > FORMAT:
         raise InputError(
             f"lock format {data['version']} is newer than this program, which reads {FORMAT}",
@@ -110,6 +115,22 @@ def parse_lock(text: str, path: Path) -> Lock:
         ) from None
 
 
+def _parsed(text: str, path: Path) -> dict[str, Any]:
+    """A lock is mostly hashes, and JSON reads them many times faster than tomllib does."""
+    copy = cache_folder("solutions") / f"{digest(text)}.parsed"
+    data: dict[str, Any] | None = read_sealed(copy)
+    if data is None:
+        data = parse_toml(text, path)
+        with suppress(TypeError, RecursionError):  # It holds something that no lock should.
+            write_sealed(copy, data)
+    return data
+
+
+@cache
+def _marker(text: str) -> str:
+    return str(Marker(text))
+
+
 def _from_data(data: dict[str, Any], place: list[str | int]) -> Lock:
     """``place`` follows the table being read, so that an error can name its line."""
     if data["version"] != FORMAT:
@@ -128,8 +149,8 @@ def _from_data(data: dict[str, Any], place: list[str | int]) -> Lock:
     for position, table in enumerate(data.get("packages", [])):
         place[:] = ["packages", position]
         wheels[_identity(table)] = {
-            _matching(_SUFFIX, suffix, "wheel tag"): _matching(_HASH, digest, "SHA-256 hash")
-            for suffix, digest in table["wheels"].items()
+            _matching(_SUFFIX, suffix, "wheel tag"): _matching(_HASH, sha256, "SHA-256 hash")
+            for suffix, sha256 in table["wheels"].items()
         }
     for position, table in enumerate(data.get("releases", [])):
         place[:] = ["releases", position]
@@ -143,7 +164,7 @@ def _release(
 ) -> Release:
     packages = []
     for entry in table["packages"]:
-        marker = str(Marker(entry["marker"])) if "marker" in entry else ""
+        marker = _marker(entry["marker"]) if "marker" in entry else ""
         via = tuple(_matching(_NAME, name, "name") for name in entry.get("via", []))
         packages.append(Package(*_identity(entry), marker, wheels[_identity(entry)], via))
     own = [(p.version, p.index) for p in packages if p.name == request.distribution]
@@ -195,7 +216,7 @@ def render_lock(lock: Lock) -> str:
     for (name, version, index), hashes in sorted(wheels.items()):
         lines += ["", "[[packages]]", *_package_pairs(name, str(version), index)]
         lines += ["", "[packages.wheels]"]
-        lines += _pairs((json.dumps(suffix), digest) for suffix, digest in sorted(hashes.items()))
+        lines += _pairs((json.dumps(suffix), sha256) for suffix, sha256 in sorted(hashes.items()))
     return "\n".join(lines) + "\n"
 
 
