@@ -90,7 +90,8 @@ def _parse(path: Path) -> dict[str, Any]:
     if not text.strip():
         raise InputError("it is empty", file=path, hint="Did the job that wrote it finish?")
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        # Python writes NaN and Infinity, which would make our own output invalid JSON.
+        data = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg}"
         raise InputError(cause, file=path, line=error.lineno, hint=_HINT) from None

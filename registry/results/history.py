@@ -16,15 +16,23 @@ from registry.support.digests import digest
 def record(store: Store, project: Path, results: Iterable[Result]) -> bool:
     """A result replaces an earlier one of the very same check. ``unavailable`` is not kept.
 
+    A stored result is not a new run, so it leaves a later failure from elsewhere standing.
     False if the store could not be used.
     """
-    root, now = str(project.resolve()), time.time()
+    root, now = project.resolve(), time.time()
+    imported = recorded(store, project, containing=b'"imported": true')
+    failed_at = {_key(x): x.checked for x in imported if x.status == "failed"}
+    folder = _working_folder(root)
     rows = []
     for each in results:
-        if each.verdict != "unavailable":
-            key = digest(_check(each), each.python, each.wheels)
-            document = json.dumps(vars(each)).encode()
-            rows.append((root, key, now, document, checksum(key, document)))
+        key, is_own = _key(each), not each.detail.get("imported")
+        is_overtaken = is_own and each.stored and failed_at.get(key, "") > each.checked
+        if each.verdict == "unavailable" or is_overtaken:
+            continue
+        if is_own and each.kind == "model" and folder != ".":
+            each = replace(each, detail={**each.detail, "folder": folder})
+        document = json.dumps(vars(each)).encode()
+        rows.append((str(root), key, now, document, checksum(key, document)))
     statement = "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)"
     return not rows or bool(store.transaction(lambda x: x.executemany(statement, rows)))
 
@@ -50,14 +58,14 @@ def record_imported(store: Store, project: Path, results: Collection[Result]) ->
     return news
 
 
-def recorded(store: Store, project: Path) -> list[Result]:
+def recorded(store: Store, project: Path, containing: bytes = b"{") -> list[Result]:
     """The most recently recorded come last."""
     query = (
         "SELECT key, CAST(document AS BLOB), checksum FROM history "
-        "WHERE project = ? ORDER BY recorded, rowid"
+        "WHERE project = ? AND instr(CAST(document AS BLOB), ?) ORDER BY recorded, rowid"
     )
-    root = str(project.resolve())
-    rows = store.transaction(lambda database: database.execute(query, [root]).fetchall())
+    values = str(project.resolve()), containing
+    rows = store.transaction(lambda database: database.execute(query, values).fetchall())
     return [
         Result(**fields_of(x)) for key, x, seal in rows or () if seal == checksum(key, x or b"")
     ]
@@ -70,6 +78,16 @@ def _may_follow(new: Result, old: Result) -> bool:
     if new.checked and old.checked and new.checked != old.checked:
         return new.checked > old.checked
     return fails and not failed
+
+
+def _working_folder(root: Path) -> str:
+    """A model's path, as it was typed, starts from here."""
+    here = Path.cwd().resolve()
+    return (here.relative_to(root) if here.is_relative_to(root) else here).as_posix()
+
+
+def _key(result: Result) -> str:
+    return digest(_check(result), result.python, result.wheels)
 
 
 def _check(result: Result) -> str:

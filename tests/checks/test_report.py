@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from packaging.requirements import Requirement
 
-from registry import InputError, ModelCheck, Observer, Settings, check_model
+from registry import InputError, ModelCheck, Observer, Settings, check_backend, check_model
 from registry.checks.reporting import report
-from registry.results.history import recorded
+from registry.results.history import record, recorded
 from registry.results.merging import is_stale
 from registry.results.store import Store
 from tests.helpers.results import result, save
@@ -77,7 +77,7 @@ def test_a_listed_model_goes_stale_and_comes_back(toy):
     assert shown() == {"model.onnx": "pass"}
     toy.manifest(f"{MANIFEST}rtol = 0.0")
     assert shown() == {"model.onnx": "stale"}
-    toy.manifest(f'{MANIFEST}[[models]]\npath = "{toy.model("new.onnx")}"')
+    toy.manifest(f'{MANIFEST}[[models]]\npath = "{toy.model("new.onnx", ["Relu"])}"')
     assert shown() == {"model.onnx": "pass", "new.onnx": "unavailable"}
     (toy.folder / "model.onnx").unlink()
     assert shown() == {"model.onnx": "stale"}
@@ -92,6 +92,103 @@ def test_a_model_outside_any_manifest_goes_stale_too(toy):
     assert shown() == {"a b.onnx": "stale", "model.onnx": "pass"}
     (toy.folder / "model.onnx").unlink()
     assert shown() == {"a b.onnx": "stale"}
+
+
+@pytest.mark.parametrize(("folder", "typed"), [(".", "./model.onnx"), ("sub", "../model.onnx")])
+def test_a_listed_model_is_the_same_however_its_path_was_typed(toy, monkeypatch, folder, typed):
+    toy.manifest(MANIFEST)
+    toy.model()
+    (toy.folder / "sub").mkdir()
+    monkeypatch.chdir(folder)
+    check_model([typed])
+    assert shown() == {"model.onnx": "pass"}
+    monkeypatch.chdir(toy.folder)
+    assert (shown(), report().exit_code) == ({"model.onnx": "pass"}, 0)
+    toy.model(operators=["Abs"])
+    assert shown() == {"model.onnx": "stale"}
+    check_model()
+    assert shown() == {"model.onnx": "pass"}
+
+
+def test_a_model_checked_in_a_subfolder_is_not_lost_or_taken_for_another(toy, monkeypatch):
+    toy.manifest(MANIFEST)
+    toy.model()
+    (toy.folder / "sub").mkdir()
+    toy.model("sub/model.onnx", ["Abs"])
+    monkeypatch.chdir("sub")
+    check_model(["model.onnx"])
+    monkeypatch.chdir(toy.folder)
+    assert shown() == {"sub/model.onnx": "pass", "model.onnx": "unavailable"}
+    toy.model("sub/model.onnx", ["Relu"])
+    assert shown()["sub/model.onnx"] == "stale"
+
+
+def test_another_checkouts_path_to_a_listed_model(toy):
+    toy.manifest(MANIFEST)
+    toy.model()
+    theirs = replace(check_model().results[0], subject="C:/ci/model.onnx", platform="win32-amd64")
+    report([save(toy.folder / "r.json", [theirs])], store=True)
+    assert [(x.subject, x.verdict) for x in report().results] == [("model.onnx", "pass")] * 2
+
+
+def remember(toy, *results):
+    with Store() as store:
+        record(store, toy.folder, results)
+
+
+def test_a_suite_outside_any_manifest_goes_stale_too(toy):
+    first, second, _ = check_backend(["reference"], suites=["signs"])
+    remember(toy, replace(first, version="0.1", fingerprint="older code"))
+    remember(toy, replace(second, subject="signs/removed"))
+    found = report().results
+    assert [(x.version, x.subject) for x in found if is_stale(x)] == [("0.1", first.subject)]
+    assert len(found) == 4
+
+
+def test_a_rebuilt_wheel_makes_its_results_stale(toy):
+    toy.manifest()
+    toy.release("1.0")
+    assert toy.run("resolve").returncode == 0
+    check_backend(["toy"], suites=["signs/abs"])
+    assert shown() == {"signs/abs": "pass"}
+    toy.release("1.0", "skew()")
+    assert toy.run("resolve", "--upgrade").returncode == 0
+    assert shown() == {"signs/abs": "stale"}
+
+
+def test_expected_failures_are_judged_by_the_manifest_as_it_is_now(toy):
+    remember(toy, result(subject="signs/abs", verdict="crash", expected=True, reason="known"))
+    assert [x.status for x in report().results] == ["failed"]
+    toy.manifest('[[expected-failures]]\nbackend = "toy"\ncase = "signs/abs"\nreason = "again"')
+    assert [(x.status, x.reason) for x in report().results] == [("expected", "again")]
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed", "verdict"),
+    [
+        ({}, {"python": "3.12.1"}, "crash"),
+        ({}, {"wheels": ()}, "crash"),
+        ({"wheels": (), "checked": "2026-03"}, {}, "crash"),
+        ({"wheels": ()}, {}, "pass"),
+        ({}, {"python": "3.11.9", "wheels": ("rebuilt",)}, "pass"),
+    ],
+)
+def test_a_pass_elsewhere_hides_no_failure(toy, failed, passed, verdict):
+    first = result(subject=toy.model(), python="3.11.7", wheels=("a",), checked="2026-01")
+    remember(toy, replace(first, verdict="crash", **failed))
+    remember(toy, replace(first, checked="2026-02", **passed))
+    assert shown() == {"model.onnx": verdict}
+
+
+def test_a_stored_pass_does_not_undo_a_later_imported_failure(toy):
+    toy.manifest(MANIFEST)
+    toy.model()
+    crash = replace(check_model().results[0], verdict="crash", checked="2999-01-01T00:00:00Z")
+    report([save(toy.folder / "r.json", [crash])], store=True)
+    assert check_model().results[0].stored
+    assert shown() == {"model.onnx": "crash"}
+    check_model(settings=Settings(fresh=True))
+    assert shown() == {"model.onnx": "pass"}
 
 
 def test_an_import_is_all_or_nothing_and_keeps_no_unavailable(toy):

@@ -27,6 +27,11 @@ def read(tmp_path, **fields):
     return found
 
 
+def test_numbers_that_json_lacks_are_not_passed_on(tmp_path):
+    found = read(tmp_path, detail={"error": float("nan"), "share": float("inf")})
+    assert found.detail == {"error": None, "share": None}
+
+
 def test_every_field_survives(tmp_path):
     whole = result(
         operators=("Neg",),
