@@ -3,7 +3,6 @@
 import hashlib
 import os
 import zipfile
-import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -115,7 +114,7 @@ def _wheel(path: Path, file: File) -> Item:
             (member,) = (x for x in tops if x.endswith(".dist-info/METADATA"))
             with archive.open(member) as content:
                 metadata = BytesHeaderParser().parsebytes(content.read(_METADATA_LIMIT))
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError):
+    except Exception:  # Each method of compression has errors of its own.
         raise InputError("not a wheel, or a truncated one") from None
     needs = " ".join(str(metadata.get("Requires-Python", "")).split())
     return Item(name, replace(file, requires_python=needs or None))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -295,3 +296,14 @@ def test_the_lock_supplies_the_hashes_that_an_index_lacks(team):
     assert server.files()[name]["hashes"] == {"sha256": original.sha256}
     team.index.files[name] = replace(original, content=b"other bytes")
     assert server.get(f"/verified/files/toy-runtime/{name}").status_code == 502
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_candidate_is_refused_however_it_was_compressed(team, method):
+    path = team.packages / "a-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("a-1.dist-info/METADATA", "Name: a\n" * 500)
+    content = path.read_bytes()
+    path.write_bytes(content[:62] + b"\xff" * 10 + content[72:])
+    refused = team.serve().get("/api/releases").json()["refused"]
+    assert refused == {path.name: "not a wheel, or a truncated one"}
