@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from registry.models.reading import describe_model, subgraphs, tensor_spec
+from registry.models.reading import all_tensors, describe_model, subgraphs, tensor_spec
 from registry.runtime.model import Model, TensorSpec
 
 
@@ -59,10 +59,31 @@ def dependents(graph: onnx.GraphProto, sources: Iterable[str]) -> set[str]:
 
 def dangling_outputs(graph: onnx.GraphProto) -> list[str]:
     """The outputs that nothing produces."""
+    known = _tensors(graph)
+    return [output.name for output in graph.output if output.name not in known]
+
+
+def _tensors(graph: onnx.GraphProto) -> set[str]:
     known = {name for node in graph.node for name in node.output}
     known |= {x.name for x in graph.input} | {x.name for x in graph.initializer}
-    known |= {sparse.values.name for sparse in graph.sparse_initializer}
-    return [output.name for output in graph.output if output.name not in known]
+    return known | {sparse.values.name for sparse in graph.sparse_initializer}
+
+
+def structural_fault(proto: onnx.ModelProto) -> str | None:
+    """A tensor that nothing gives, or types or shapes that contradict each other."""
+    graph = proto.graph
+    if dangling_outputs(graph):  # That has a finding of its own.
+        return None
+    known = _tensors(graph)
+    if unknown := [x for node in graph.node for x in reads(node) if x not in known]:
+        return f"a node reads {unknown[0]!r}, which nothing gives"
+    if any(x.data_location == onnx.TensorProto.EXTERNAL for x in all_tensors(proto)):
+        return None  # Inference would fail for want of their values.
+    try:
+        onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+    except Exception as error:  # It raises whatever its C++ core does.
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def inferred_specs(proto: onnx.ModelProto) -> dict[str, TensorSpec]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from registry.models.graphs import copy_of, dependents, inferred_specs, is_standard
 from registry.models.reading import all_nodes, subgraphs
@@ -53,10 +53,12 @@ class Derandomized:
 def derandomize(proto: onnx.ModelProto) -> Derandomized | None:
     """None if the model has no random operator."""
     operators = {node.op_type for node in all_nodes(proto) if is_standard(node, RANDOM_OPERATORS)}
+    if _training_dropouts(proto):
+        operators.add("Dropout")
     if not operators:
         return None
     changed = onnx.inliner.inline_local_functions(proto) if proto.functions else copy_of(proto)
-    rewriter = _Rewriter(inferred_specs(changed))
+    rewriter = _Rewriter(inferred_specs(changed), _training_dropouts(changed))
     rewriter.rewrite(changed.graph)
     for each in rewriter.noise:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(each.dtype))
@@ -66,9 +68,23 @@ def derandomize(proto: onnx.ModelProto) -> Derandomized | None:
     return Derandomized(changed, tuple(rewriter.noise), tuple(sorted(operators)), outputs)
 
 
+def _training_dropouts(proto: onnx.ModelProto) -> set[str]:
+    """The first outputs of the Dropout nodes that are fixed in training mode."""
+    nodes = list(all_nodes(proto))
+    stored = {x.name: x for x in proto.graph.initializer}
+    stored |= {x.output[0]: y.t for x in nodes if x.op_type == "Constant" for y in x.attribute}
+    true = {
+        name
+        for name, x in stored.items()
+        if x.data_type == TensorProto.BOOL and (any(x.int32_data) or any(x.raw_data))
+    }
+    return {x.output[0] for x in nodes if is_standard(x, ["Dropout"]) and true & {*x.input[2:]}}
+
+
 @dataclass
 class _Rewriter:
     specs: Mapping[str, TensorSpec]
+    dropouts: set[str]
     noise: list[Noise] = field(default_factory=list)
 
     def rewrite(self, graph: onnx.GraphProto) -> None:
@@ -76,14 +92,15 @@ class _Rewriter:
         for node in graph.node:
             for inner in subgraphs(node):
                 self.rewrite(inner)
-            nodes += self._replace(node) if is_standard(node, RANDOM_OPERATORS) else [node]
+            is_random = is_standard(node, RANDOM_OPERATORS) or self.dropouts & {*node.output}
+            nodes += self._replace(node) if is_random else [node]
         rewritten = onnx.GraphProto(node=nodes)
         del graph.node[:]
         graph.node.extend(rewritten.node)
 
     def _replace(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        (result,) = node.output
+        result = node.output[0]
         spec = self.specs.get(node.input[0]) if node.input else None
         dtype = spec.dtype if spec and spec.dtype else "float32"
         sizes = given.get("shape") or (spec and spec.shape) or ()
@@ -103,6 +120,24 @@ class _Rewriter:
             yield step(
                 "Cast", [f"{result}/draws"], result, to=given.get("dtype", TensorProto.INT32)
             )
+        elif node.op_type == "Dropout":
+            x, ratio = node.input[:2]
+            element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+            mask = "".join(node.output[1:]) or f"{result}/mask"
+            uniform = self._input(dtype, shape, "uniform", (0, 1))
+            if not ratio:
+                yield step("Constant", [], ratio := f"{result}/half", value_float=0.5)
+            yield step(
+                "Constant", [], f"{result}/1", value=numpy_helper.from_array(np.ones((), dtype))
+            )
+            yield step("Cast", [ratio], f"{result}/ratio", to=element)
+            yield step("Shape", [x], f"{result}/shape")
+            yield step("Expand", [uniform, f"{result}/shape"], f"{result}/noise")
+            yield step("GreaterOrEqual", [f"{result}/noise", f"{result}/ratio"], mask)
+            yield step("Cast", [mask], f"{result}/kept", to=element)
+            yield step("Sub", [f"{result}/1", f"{result}/ratio"], f"{result}/share")
+            yield step("Div", [f"{result}/kept", f"{result}/share"], f"{result}/scale")
+            yield step("Mul", [x, f"{result}/scale"], result)
         elif node.op_type == "Bernoulli":
             uniform = self._input(dtype, shape, "uniform", (0, 1))
             element = given.get("dtype", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

@@ -40,13 +40,10 @@ def check_samples(
             sample = read_sample(path)
             noise = sample["noise"] if each is derandomized else {}
             outputs = session.run({**sample["inputs"], **noise})
-            expected = {
-                name: value
-                for name, value in nearest_outputs(sample, outputs, rtol, atol).items()
-                if each is derandomized or name not in random_outputs
-            }
+            for name in () if each is derandomized else random_outputs:
+                sample["expected"].pop(name, None)
             try:
-                agreement = compare(outputs, expected, rtol, atol)
+                agreement = compare_sample(sample, outputs, rtol, atol)
             except MismatchError as mismatch:
                 failures.append((number, sample["name"], mismatch))
             else:
@@ -54,6 +51,21 @@ def check_samples(
         if failures:
             raise _worst(failures, len(samples))
     return {"exact": exact, "error": error}
+
+
+def compare_sample(
+    sample: Mapping[str, Any], outputs: Mapping[str, Any], rtol: float | None, atol: float | None
+) -> dict[str, Any]:
+    """``compare``, with the sample's allowances for ties and for rounding."""
+    expected = nearest_outputs(sample, outputs, rtol, atol)
+    if not sample["rounding"]:
+        return compare(outputs, expected, rtol, atol)
+    agreements = [
+        compare(outputs, {name: value}, rtol, sample["rounding"].get(name, atol))
+        for name, value in expected.items()
+    ]
+    error = max((x["error"] for x in agreements), default=0.0)
+    return {"exact": all(x["exact"] for x in agreements), "error": error}
 
 
 def compute(

@@ -270,3 +270,52 @@ def test_bad_files_are_the_users_fault_and_no_backend_runs(toy, damage, cause):
     with pytest.raises(registry.InputError, match=cause) as caught:
         check("model.onnx", "reference", **files)
     assert caught.value.exit_code == 2
+
+
+def test_given_indices_that_nothing_takes_are_not_blamed_on_the_backend(toy):
+    toy.release("1.0")
+    model = build_model([node("Gather", "w i", "y")], {"i": ("i8", [1])}, {"y": ROW}, {"w": X})
+    (toy.folder / "m.onnx").write_bytes(model)
+    report = check("m.onnx", inputs=[toy.arrays("in.npz", i=np.int64([9]))])
+    assert report.exit_code == 3
+    assert "nothing runs m.onnx on these inputs" in report.results[0].message
+
+
+@pytest.mark.parametrize(
+    ("operand", "cause"), [("lost", "reads 'lost'"), ("long", "Incompatible"), ("wide", "type")]
+)
+def test_a_graph_that_contradicts_itself_is_the_users_fault(toy, operand, cause):
+    toy.release("1.0")
+    weights = {"long": np.ones(5, "f4"), "wide": np.ones(3)}
+    model = build_model([node("Add", ["x", operand], "y")], {"x": ROW}, {"y": ROW}, weights)
+    (toy.folder / "m.onnx").write_bytes(model)
+    with pytest.raises(registry.InputError, match=f"not a valid model: .*{cause}"):
+        check("m.onnx")
+
+
+def test_empty_outputs_get_a_warning(toy):
+    (finding,) = check(toy.model(), "reference", shape={"batch": 0}).findings
+    assert "every output is empty" in finding.message
+
+
+def test_float16_rounding_is_no_mismatch_but_a_fault_is(toy):
+    toy.release("1.0"), toy.release("1.1", "skew(0.05)")
+    nodes = [
+        node("Cast", "x", "half", to=10),
+        node("Add", "half w", "up"),
+        node("Sub", "up w", "down"),
+        node("Cast", "down", "y", to=1),
+    ]
+    model = build_model(nodes, {"x": ROW}, {"y": ROW}, {"w": np.float16(9)})
+    (toy.folder / "m.onnx").write_bytes(model)
+    assert [x.verdict for x in check("m.onnx").results] == ["pass", "mismatch"]
+    assert check("m.onnx", "toy==1.0", atol=1e-4).results[0].verdict == "mismatch"
+
+
+def test_dropout_in_training_mode_is_random_and_so_no_mismatch(toy):
+    toy.release("1.0")
+    nodes = [node("Dropout", ["x", "", "training"], "y"), node("Neg", "x", "z")]
+    model = build_model(nodes, {"x": ROW}, {"y": ROW, "z": ROW}, {"training": True})
+    (toy.folder / "m.onnx").write_bytes(model)
+    assert check("m.onnx").results[0].verdict == "unavailable"
+    assert check("m.onnx", deterministic=True).exit_code == 0

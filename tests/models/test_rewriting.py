@@ -131,3 +131,17 @@ def test_a_damaged_npz_is_read_or_refused_but_never_a_traceback(tmp_path, data):
         refused = None
         assert arrays.get("x", np.arange(4.0)).tolist() == [0, 1, 2, 3]
     assert refused in (None, str(path))
+
+
+def test_dropout_is_random_only_in_training_mode():
+    def dropout(training):
+        nodes = [node("Dropout", "x ratio training", "y mask")]
+        weights = {"ratio": np.float32(0.75), "training": training}
+        return parse(nodes, {"x": ("f4", [999])}, {"y": ANY, "mask": ("bool", None)}, weights)
+
+    assert derandomize(dropout(False)) is None
+    fixed = derandomize(dropout(True))
+    feed = {"x": np.ones(999, "f4"), **fixed.draw(0, 0)}
+    y, mask = ReferenceEvaluator(fixed.proto).run(None, feed)
+    assert np.array_equal(y, 4 * mask)
+    assert 0.2 < mask.mean() < 0.3

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import registry
+from registry.errors import UnsupportedError
 from registry.models.building import build_model, node
 from registry.runtime import Session
 from registry.runtime.compare import compare
@@ -39,3 +40,19 @@ def test_it_agrees_with_onnxruntime(tmp_path, step, external):
     path = tmp_path / "m.onnx"
     onnx.save(onnx.load_from_string(model), path, save_as_external_data=external, size_threshold=0)
     assert compare(run("reference", path), run("onnx", path))["error"] < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("step", "feature"),
+    [
+        (node("LSTM", ["x", "w", "w", "", "n"], "y"), "sequence_lens"),
+        (node("RNN", "x w w", "y", clip=0.5), "clip"),
+        (node("LSTM", "x w w", "y", input_forget=1), "input_forget"),
+        (node("GRU", "x w w", "y", activations=["Sigmoid", "Relu"]), "activations"),
+    ],
+)
+def test_it_refuses_what_the_evaluator_would_ignore(tmp_path, step, feature):
+    inputs = {"x": ("f4", X.shape), "n": ("i4", [2])}
+    (tmp_path / "m.onnx").write_bytes(build_model([step], inputs, {"y": ("f4", None)}, WEIGHTS))
+    with pytest.raises(UnsupportedError, match=feature):
+        run("reference", tmp_path / "m.onnx")

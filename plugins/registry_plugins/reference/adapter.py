@@ -13,12 +13,13 @@ from onnx.reference import ReferenceEvaluator
 from registry.errors import UnsupportedError
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
-from registry_plugins.reference.corrections import correct
+from registry_plugins.reference.corrections import correct, refuse_ignored_features
 
 
 class Reference(Backend):
     def load(self, model: Model) -> Any:
         proto = onnx.load(model.path, format="protobuf", load_external_data=False)
+        refuse_ignored_features(proto)
         weights = _map_weights(proto.graph, model.path.parent)
         onnx.load_external_data_for_model(proto, str(model.path.parent))
         try:

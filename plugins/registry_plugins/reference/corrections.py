@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 from onnx.reference.op_run import OpRun
 
+from registry.errors import UnsupportedError
 from registry.models.formulas import FORMULAS
-from registry.models.reading import subgraphs
+from registry.models.reading import all_nodes, subgraphs
 
 _DOMAIN = "registry.corrected"
 _EVERY_OPSET = range(1, 1000)
@@ -29,6 +30,24 @@ _WRONG_IN = {
 # The formulas do not take these attributes, so a node that has one stays with the evaluator.
 _BEYOND_FORMULAS = {("storage_order", 1), ("spatial", 0)}
 _WITHOUT_EFFECT = ("momentum", "spatial", "storage_order")
+_ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": []}
+
+
+def refuse_ignored_features(proto: onnx.ModelProto) -> None:
+    """The evaluator runs recurrent layers as if these were not there."""
+    for node in all_nodes(proto):
+        if (usual := _ACTIVATIONS.get(node.op_type)) is None:
+            continue
+        given = {x.name: onnx.helper.get_attribute_value(x) for x in node.attribute}
+        activations = [name.lower() for name in given.get("activations", usual)]
+        features = {
+            "sequence_lens": any(node.input[4:5]),
+            "clip": given.get("clip"),
+            "input_forget": given.get("input_forget"),
+            "activations": usual and activations not in (usual, usual * 2),
+        }
+        if used := [name for name, is_used in features.items() if is_used]:
+            raise UnsupportedError(f"it ignores the {used[0]} of {node.op_type}")
 
 
 def correct(proto: onnx.ModelProto) -> list[type[OpRun]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,7 @@ from registry.models.reading import read_proto
 from registry.models.samples import Arrays
 from registry.runtime.compare import compare
 from registry.runtime.model import Model
-from registry.runtime.samples import read_sample
+from registry.runtime.samples import compare_sample, read_sample
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ def whole_example(failure: Failure) -> Example | None:
     for path in arguments["samples"]:
         sample = Sample(**read_sample(path))
         steady = {name: x for name, x in sample.expected.items() if name not in random_outputs}
-        forms = [(arguments["model"], Sample(sample.name, sample.inputs, {}, steady, sample.ties))]
+        forms = [(arguments["model"], replace(sample, noise={}, expected=steady))]
         if "derandomized" in arguments:
-            fixed = Sample(sample.name, sample.feed, {}, sample.expected, sample.ties)
+            fixed = replace(sample, inputs=sample.feed, noise={})
             forms.insert(0, (arguments["derandomized"], fixed))
         for model, form in forms:
             error = failure.error_of(failure.arguments_for(model, form))
@@ -64,7 +64,7 @@ def find_witnesses(failure: Failure, whole: Example) -> list[Oracle]:
         with suppress(VerdictError):
             if oracle:
                 outputs = _outputs(failure, oracle, whole.model, sample.inputs)
-                return bool(compare(outputs, sample.expected, check.rtol, check.atol))
+                return bool(compare_sample(vars(sample), outputs, check.rtol, check.atol))
         return False
 
     last_resorts = [*failure.oracles.in_order(check, []), Oracle(failure.bad.candidate, True)]

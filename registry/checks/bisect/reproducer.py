@@ -109,7 +109,9 @@ def _write_example(folder: Path, failure: Failure, example: Example) -> str:
         (folder / SCRIPT).unlink(missing_ok=True)
         return name
     limits = {
-        output: tolerances(value.dtype, failure.check.rtol, failure.check.atol)
+        output: tolerances(
+            value.dtype, failure.check.rtol, sample.rounding.get(output, failure.check.atol)
+        )
         for output, value in sample.expected.items()
         if value.dtype.kind in "fc"
     }

@@ -25,6 +25,8 @@ class Sample:
     expected: Arrays = field(default_factory=dict)
     ties: dict[str, list[object]] = field(default_factory=dict)
     """Other values that an output may have, because scores tie."""
+    rounding: dict[str, float] = field(default_factory=dict)
+    """A wider ``atol`` for the outputs that are computed in float16."""
 
     @property
     def feed(self) -> Arrays:

@@ -21,8 +21,16 @@ from registry.checks.models.policies import (
     with_runnable_sizes,
 )
 from registry.checks.models.request import ONNX, ModelCheck
+from registry.checks.models.rounding import allow_rounding
 from registry.checks.models.ties import Ties
-from registry.errors import InputError, MismatchError, RunError, UnavailableError, VerdictError
+from registry.errors import (
+    InputError,
+    LoadError,
+    MismatchError,
+    RunError,
+    UnavailableError,
+    VerdictError,
+)
 from registry.models import graphs
 from registry.models.episodes import LENGTHS
 from registry.models.randomness import derandomize
@@ -144,6 +152,8 @@ def _add_expected(
     if oracle:
         spread = _own_spread(draft, oracle, oracles)
         _warn_if_blind(draft)
+        with suppress(VerdictError, UnavailableError):
+            allow_rounding(draft, oracle, oracles)
     if check.expected:
         _prefer_given(draft, given)
     if check.deterministic:
@@ -179,13 +189,25 @@ def _consult(draft: Draft, order: Sequence[Oracle], oracles: Oracles) -> tuple[O
         pairs = zip(draft.samples, answers, strict=True)
         draft.samples = [replace(x, expected=y) for x, y in pairs if not isinstance(y, str)]
         return oracle, ""
-    for sample in draft.samples if draft.check.inputs else ():
-        if conflict := conflicting_dimension(sample.inputs, draft.model.inputs):
-            raise InputError(f"in {sample.name}, {conflict}", file=draft.check.path)
+    _find_fault_in_files(draft, refusals)
     return (
         None,
         f"there is no oracle: {_refusal(*refusals[0])}" if refusals else "there is no oracle",
     )
+
+
+def _find_fault_in_files(draft: Draft, refusals: list[tuple[Oracle, Exception]]) -> None:
+    """When nothing runs a model, the user's files are the first suspects."""
+    for sample in draft.samples if draft.check.inputs else ():
+        if conflict := conflicting_dimension(sample.inputs, draft.model.inputs):
+            raise InputError(f"in {sample.name}, {conflict}", file=draft.check.path)
+    is_unloadable = any(isinstance(error, LoadError) for _, error in refusals)
+    if draft.proto and is_unloadable and (fault := graphs.structural_fault(draft.proto)):
+        raise InputError(f"not a valid model: {fault}", file=draft.check.path)
+    all_load = refusals[1:] and all(isinstance(error, RunError) for _, error in refusals)
+    if draft.check.inputs and all_load and refusals[0][0].candidate.plugin.oracle:
+        message = "the reference and every release load the model, and fail on these inputs"
+        draft.report("inputs-refused", "warning", message)
 
 
 def _refusal(oracle: Oracle, error: Exception) -> str:
@@ -217,7 +239,9 @@ def _warn_if_blind(draft: Draft) -> None:
     changed = [x for x in alike if not _same(x.inputs, first.inputs)]
     outputs = [value for sample in draft.samples for value in sample.expected.values()]
     graph = draft.proto.graph if draft.proto else None
-    if outputs and all(x.size and x.dtype.kind == "f" and np.isnan(x).all() for x in outputs):
+    if outputs and not any(x.size for x in outputs):
+        cause = "every output is empty on these inputs"
+    elif outputs and all(x.size and x.dtype.kind == "f" and np.isnan(x).all() for x in outputs):
         cause = "every output is NaN on these inputs"
     elif (
         graph

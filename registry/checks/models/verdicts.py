@@ -36,10 +36,10 @@ def explained(
     results = []
     nothing_runs = all(result.verdict in ("run-error", "unavailable") for result in raw.values())
     is_invalid = any(finding.rule == "output-not-produced" for finding in plan.findings)
-    doubt = _doubt_about_inputs(check)
+    doubt = _doubt_about_inputs(check, plan)
     for candidate, result in raw.items():
         if plan.problem and result.verdict == "pass":
-            result = _unchecked(result, f"it runs, but {plan.problem}")
+            result = _unchecked(result, f"{check.subject} runs, but {plan.problem}")
         elif plan.problem and nothing_runs and doubt and result.verdict == "run-error":
             result = _unchecked(result, f"{doubt}: {result.message}")
         elif result.verdict == "pass":
@@ -65,11 +65,11 @@ def _with_replay(message: str, replay: Mapping[str, int], check: ModelCheck) -> 
     return f"{message}; {count}"
 
 
-def _doubt_about_inputs(check: ModelCheck) -> str | None:
+def _doubt_about_inputs(check: ModelCheck, plan: Plan) -> str | None:
     if not check.inputs:
-        return "nothing runs it on the generated inputs, so give --inputs or --shape"
-    if check.format != ONNX:
-        return "nothing runs it on these inputs, so check their shapes and dtypes"
+        return f"nothing runs {check.subject} on the generated inputs, so give --inputs or --shape"
+    if check.format != ONNX or any(finding.rule == "inputs-refused" for finding in plan.findings):
+        return f"nothing runs {check.subject} on these inputs, so check their shapes and values"
     return None
 
 
@@ -92,7 +92,9 @@ def _gated(result: Result, plan: Plan, cases: Sequence[Result]) -> Result:
                 detail={"case": case.subject, "notes": [note]},
             )
         if not any(case.verdict == "pass" for case in own):
-            return _unchecked(result, f"no sampling case for {operator} could run on this release")
+            return _unchecked(
+                result, f"{result.subject} uses {operator}, for which no sampling case ran"
+            )
     return result
 
 
