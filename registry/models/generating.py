@@ -42,6 +42,7 @@ def generate_inputs(
     _check_sizes(model, sizes)
     uses = _uses(proto, model.inputs)
     known = inferred_specs(proto)
+    periods: dict[str, int] = {}
     for number in range(count):
         shapes = _shapes(model, sizes, number % len(_BATCH))
         arrays = {}
@@ -51,6 +52,10 @@ def generate_inputs(
             places = {(node.op_type, position) for node, position in uses[spec.name]}
             scale = _SCALE[number % len(_SCALE)]
             values = _values(spec, shapes[spec.name], places, limit, scale, random)
+            if spec.dtype == "bool" and np.size(values) == 1:
+                # A flag may choose a branch, so chance must not leave one out.
+                period = periods.setdefault(spec.name, 1 + len(periods) % 2)
+                values = np.full(shapes[spec.name], number // period % 2 == 0)
             arrays[spec.name] = np.asarray(values, object if spec.dtype == "string" else spec.dtype)
         yield arrays
 

@@ -99,3 +99,21 @@ def test_both_searches_end_at_exactly_what_is_needed(case):
 
 def test_earlier_items_are_preferred():
     assert smallest_subset("abcd", lambda some: bool({"b", "d"} & set(some))) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "nodes"),
+    [
+        ('if "Neg" in operators: outputs["y"] += 1', ["Neg_y"]),
+        ('if "both" in outputs: outputs["both"][1] += 1', []),
+    ],
+)
+def test_a_model_with_a_sequence_output_has_a_true_reproducer(toy, fault, nodes):
+    proto = onnx.load(toy.model(operators=["Abs", "Neg"]))
+    proto.graph.node.append(onnx.helper.make_node("SequenceConstruct", ["x", "y"], ["both"]))
+    proto.graph.output.append(onnx.helper.make_tensor_sequence_value_info("both", 1, None))
+    onnx.save(proto, "model.onnx")
+    toy.release("1.0"), toy.release("1.1", fault)
+    found = bisect("model.onnx")
+    assert list(found.nodes) == nodes
+    assert "reproduce.py fails on 1.1 and passes on 1.0" in found.notes

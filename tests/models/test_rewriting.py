@@ -145,3 +145,12 @@ def test_dropout_is_random_only_in_training_mode():
     y, mask = ReferenceEvaluator(fixed.proto).run(None, feed)
     assert np.array_equal(y, 4 * mask)
     assert 0.2 < mask.mean() < 0.3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_flags_take_both_values_whatever_the_seed(tmp_path, seed):
+    flags = {"a": ("bool", []), "b": ("bool", [1])}
+    samples = generate(
+        parse([node("And", "a b", "y")], flags, {"y": ("bool", [1])}), tmp_path, seed
+    )
+    assert len({(x["a"].item(), x["b"].item()) for x in samples}) == 4

@@ -78,7 +78,12 @@ def smaller_examples(
     """Ever smaller examples. From the last, no one node can be removed."""
     cutter = _Cutter(failure, whole.model, witnesses, blame)
     piece = Source(read_proto(whole.model.path)).whole(whole.sample.inputs)
-    if (example := cutter.attempt(piece, piece.computing(piece.outputs))) is None:
+    # A piece gives only tensors, so it stops short of the nodes that pack a sequence or a map.
+    packed = {spec.name for spec in whole.model.outputs if spec.dtype in ("sequence", "map")}
+    start = piece.computing(piece.outputs)
+    if packed:
+        start = start.keeping([node for node in start.nodes if packed.isdisjoint(node.output)])
+    if (example := cutter.attempt(piece, start)) is None:
         return
     yield example
     piece = example.piece or piece
