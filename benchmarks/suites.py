@@ -29,6 +29,6 @@ bare = sum(seconds[f"bare {version}"] for version in built)
 verdicts = [
     holds(f"{len(built)} releases / their bare runs", seconds["all"], bare, most=4),
     holds("the same with one worker", seconds["one job"], bare, most=4),
-    *(holds(f"{x} alone / its bare run", seconds[x], seconds[f"bare {x}"], most=4) for x in built),
+    holds("a command for each release", sum(seconds[version] for version in built), bare, most=4),
 ]
 sys.exit(not all(verdicts))

@@ -115,7 +115,7 @@ class Ecosystem:
     def manifest_paths(self, folder: Path) -> list[Path]:
         """Where to look from a project's folder, or from the subfolder that holds its manifest."""
         names = [*map(Path, self.manifests)]
-        inside = [x.name for x in names if x.parent.name == folder.resolve().name]
+        inside = [Path(x.name) for x in names if x.parent.name == folder.resolve().name]
         return [folder / name for name in (*names, *inside)]
 
 

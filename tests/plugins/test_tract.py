@@ -24,7 +24,7 @@ def test_the_example_is_short_and_the_guide_quotes_it_truly():
     sources = [EXAMPLE / "pyproject.toml", *(EXAMPLE / "registry_tract").glob("*.py")]
     texts = [path.read_text("utf-8") for path in sources]
     assert sum(text.count("\n") for text in texts) < 80
-    quotes = re.findall(r"```\w+\n(.*?)```", GUIDE.partition("## Add a suite")[0], re.DOTALL)
+    quotes = re.findall(r"```\w+\n(.*?)```", GUIDE.partition("## Add a static")[0], re.DOTALL)
     assert len(quotes) == 3
     assert [quote for quote in quotes if not any(quote in text for text in texts)] == []
 

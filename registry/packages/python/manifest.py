@@ -54,6 +54,12 @@ def _alias(name: str) -> str:
     return name.lower()
 
 
+def _file(path: str) -> str:
+    if "\0" in path:
+        raise InputError("a path cannot hold a NUL character")
+    return path.replace("\\", "/")
+
+
 def _target(text: str) -> str:
     split_target(text)
     return text
@@ -80,7 +86,7 @@ _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value
 _OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _AnyOf = BeforeValidator(lambda x: " || ".join(map(str, x)) if isinstance(x, list) and x else x)
 _Text = Annotated[str, Field(min_length=1)]
-_File = Annotated[_Text, AfterValidator(lambda path: path.replace("\\", "/"))]
+_File = Annotated[_Text, _checked(_file)]
 _Alias = Annotated[str, _checked(_alias)]
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Size = Annotated[int, Field(ge=0)]

@@ -84,6 +84,9 @@ def parse_versions(text: str) -> Versions:
         raise InputError(f"a version specifier may have at most {_LONGEST} characters")
     if text.strip() in ("", "*"):
         return Versions()
+    if "||" in text:
+        for alternative in filter(str.strip, text.split("||")):
+            parse_versions(alternative.strip())  # So that an error quotes just the faulty one.
     with suppress(ValueError):
         alternatives = tuple(map(SpecifierSet, text.split("||")))
         if all(alternatives):

@@ -70,6 +70,8 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, saved):
         ("versions", "version", 2, "unknown key 'backends.onnx.version'; did you mean 'versions'"),
         ('">=1.18"', '"1.18"', 2, "'1.18' is not a version specifier"),
         ('">=1.18"', "1.18", 2, "should be a valid string"),
+        ('">=1.18"', '["==1.18", "1.20"]', 2, "'1.20' is not a version specifier"),
+        ('"a.npz"', r'"a\u0000"', 8, "cannot hold a NUL"),
         ('"minor"', '"major"', 3, "should be 'all', 'minor' or 'latest'"),
         ('pick = "minor"', 'index = "other"', 3, "there is no index 'other'"),
         ('"none"', '"some"', 4, "must be one of none, basic"),
