@@ -34,8 +34,7 @@ def _load_exported(path: Path, device: Any) -> tuple[list[str], Callable[..., An
     names = [leaf.name for leaf in leaves if leaf.name not in fixed]
 
     def call(inputs: Mapping[str, Tensor]) -> Any:
-        if missing := [name for name in names if name not in inputs]:
-            raise FeedError(f"no value for the input {', '.join(missing)}")
+        _require(names, inputs)
         values = {**fixed, **inputs}
         args, kwargs = program.call_spec.in_spec.unflatten([values[leaf.name] for leaf in leaves])
         return module(*args, **kwargs)
@@ -50,7 +49,17 @@ def _load_script(path: Path, device: Any) -> tuple[list[str], Callable[..., Any]
         cause = "torch cannot load it as TorchScript, which a torch.save checkpoint is not"
         raise LoadError(f"{cause}: {describe(error)}") from error
     _self, *arguments = module.forward.schema.arguments
-    return [argument.name for argument in arguments], lambda inputs: module(**inputs)
+
+    def call(inputs: Mapping[str, Tensor]) -> Any:
+        _require([each.name for each in arguments if not each.has_default_value()], inputs)
+        return module(**inputs)
+
+    return [argument.name for argument in arguments], call
+
+
+def _require(names: Sequence[str], inputs: Mapping[str, Tensor]) -> None:
+    if missing := [name for name in names if name not in inputs]:
+        raise FeedError(f"no value for the input {', '.join(missing)}")
 
 
 def _name_inputs(inputs: Mapping[str, Tensor], names: Sequence[str]) -> dict[str, Tensor]:
