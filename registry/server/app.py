@@ -30,9 +30,9 @@ _JSON = "application/json"
 def application(catalog: Catalog, files: FileCache) -> Starlette:
     unity, site = _Unity(catalog, files), _Site(catalog)
     routes = [
+        Route("/upm/{name}", unity.packument),
         *_Python(catalog, files, verified=True).routes("/verified"),
         *_Python(catalog, files, verified=False).routes(""),
-        Route("/upm/{name}", unity.packument),
         Route("/upm/{name}/-/{filename}", unity.tarball),
         Route("/upm/-/v1/search", unity.search),
         Route("/upm/-/all", unity.everything),

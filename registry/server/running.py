@@ -30,11 +30,14 @@ class Server:
     def __init__(self, app: "ASGIApp", listener: socket.socket, client: "Client") -> None:
         import uvicorn
 
+        from registry.server.connections import Connection
+
         self._listener, self._client = listener, client
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         config = uvicorn.Config(
             app,
+            http=Connection,
             lifespan="off",
             ws="none",
             log_config=None,

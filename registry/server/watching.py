@@ -65,6 +65,7 @@ class Watched(Generic[_T]):
         self._load = load
         self._loaded: _Loaded[_T] | None = None
         self._turn = asyncio.Lock()
+        self._just_checked: dict[str | None, _Loaded[_T]] = {}
 
     async def get(self, *sources: Any, topic: str | None = None) -> _T:
         if self._is_stale(sources, topic):
@@ -98,7 +99,16 @@ class Watched(Generic[_T]):
         # What mends a failure, such as a missing side file, may not be among the watched files.
         failed = isinstance(loaded.outcome, RegistryError)
         is_due = failed and time.monotonic() > loaded.time + _RETRY_SECONDS
-        return is_due or loaded.watch.changed(topic)
+        return is_due or not self._is_unchanged(loaded, topic)
+
+    def _is_unchanged(self, loaded: _Loaded[_T], topic: str | None) -> bool:
+        """Requests that are already queued came before this look at the files, so they share it."""
+        if self._just_checked.get(topic) is not loaded:
+            if loaded.watch.changed(topic):
+                return False
+            self._just_checked[topic] = loaded
+            asyncio.get_running_loop().call_soon(self._just_checked.clear)
+        return True
 
 
 def identical(these: Sequence[object], those: Sequence[object]) -> bool:
