@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,11 @@ def toy(tmp_path, monkeypatch):
 
     with toy_project(tmp_path, monkeypatch) as project:
         yield project
+
+
+@pytest.fixture(autouse=True, scope="session")
+def signals_reach_children():
+    """A background job or nohup ignores these, and the commands under test would inherit that."""
+    for name in ("SIGINT", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
