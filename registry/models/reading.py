@@ -9,10 +9,10 @@ from google.protobuf.message import DecodeError
 
 from registry.errors import InputError
 from registry.runtime.model import Model, TensorSpec
-from registry.support.files import open_regular, read_bytes
+from registry.support.files import is_lfs_pointer, open_regular, read_bytes
 
 _PROTOBUF_LIMIT = 2**31
-_LFS_POINTER = b"version https://git-lfs."
+_HEAD = 64
 
 
 def read_proto(path: Path) -> onnx.ModelProto:
@@ -33,7 +33,7 @@ def read_proto(path: Path) -> onnx.ModelProto:
 def describe_opaque(path: Path) -> Model:
     """A model in a format that only its backend opens. Just the container is checked here."""
     with open_regular(path) as file:
-        head = file.read(len(_LFS_POINTER))
+        head = file.read(_HEAD)
         _refuse_lfs_pointer(head, path)
         if not head or (head.startswith(b"PK") and not zipfile.is_zipfile(file)):
             raise InputError("the file is truncated", file=path)
@@ -140,7 +140,7 @@ def _side_file(model: Path, location: str, end: int) -> Path:
     if not any(path.resolve().is_relative_to(root) for root in _real_folders(model)):
         raise InputError(f"its side file {location!r} links outside the model's folder", file=model)
     with open_regular(path) as file:
-        _refuse_lfs_pointer(file.read(len(_LFS_POINTER)), path)
+        _refuse_lfs_pointer(file.read(_HEAD), path)
     if (size := path.stat().st_size) < end:
         raise InputError(
             f"its side file {location!r} is truncated: {size} bytes of {end}", file=model
@@ -153,7 +153,7 @@ def _real_folders(model: Path) -> tuple[Path, Path]:
 
 
 def _refuse_lfs_pointer(data: bytes, path: Path) -> None:
-    if data.startswith(_LFS_POINTER):
+    if is_lfs_pointer(data):
         raise InputError(
             "a Git LFS pointer, not the file that it stands for",
             file=path,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from registry.errors import InputError
 from registry.runtime.model import TensorSpec
-from registry.support.files import open_regular
+from registry.support.files import is_lfs_pointer, open_regular
 
 Arrays = dict[str, NDArray[Any]]
 ARRAYS_LIMIT = 4 * 2**30
@@ -42,7 +42,7 @@ def read_samples(paths: Sequence[Path], names: Collection[str]) -> list[tuple[Pa
 
 def read_arrays(path: Path) -> Arrays:
     with open_regular(path) as file:
-        if file.read(24).startswith(b"version https://git-lfs."):
+        if is_lfs_pointer(file.peek()):
             raise InputError("a Git LFS pointer", file=path, hint="Run `git lfs pull`.")
         try:
             with zipfile.ZipFile(file) as archive:

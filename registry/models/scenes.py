@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from registry.errors import InputError
 from registry.models.unity_yaml import Fields, property_path, read_fields
-from registry.support.files import open_regular, read_text
+from registry.support.files import is_lfs_pointer, open_regular, read_text
 
 LIMIT = 256 * 2**20
 MISSING_PREFAB = "missing prefab"
@@ -227,7 +227,7 @@ def _documents(path: Path) -> Iterator[_Document]:
     with open_regular(path) as file:
         head = file.read(64)
     hint = "Give a .prefab or .unity file, saved with Asset Serialization set to Force Text."
-    if head.startswith(b"version https://git-lfs."):
+    if is_lfs_pointer(head):
         hint = "It is a Git LFS pointer: run `git lfs pull`."
     texts = [] if head.startswith(b"\0\0") else f"\n{read_text(path, LIMIT)}".split("\n--- !u!")
     if len(texts) < 2:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from urllib.parse import quote
 
 from registry import __version__
-from registry.reports.text import paragraph, printable
+from registry.reports.text import one_line, paragraph, printable
 from registry.support.findings import Finding, Severity
 
 
@@ -77,11 +77,6 @@ def _with_fix(finding: Finding) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def one_line(text: str) -> str:
-    """``text`` made unable to pass for a line of its own, such as a workflow command."""
-    return printable(text).replace("\n", "\\n")
 
 
 def _escaped(text: str) -> str:

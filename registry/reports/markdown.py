@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from registry.checks.models.check import Report
-from registry.reports.findings import one_line
 from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, rerun_of
 from registry.reports.matrix_text import NO_RESULTS
 from registry.reports.results_text import evidence, summary
+from registry.reports.text import one_line
 from registry.results.result import Result
 
 _MOST_COLUMNS = 12

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from registry.checks.models.check import Report
-from registry.reports.findings import findings_text, one_line
+from registry.reports.findings import findings_text
 from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
 from registry.reports.junit import junit_report
 from registry.reports.results_text import narrow_table, problems, summary
-from registry.reports.text import paragraph, sections
+from registry.reports.text import one_line, paragraph, sections
 from registry.results.merging import is_stale
 from registry.results.result import Result
 

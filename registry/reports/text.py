@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
+def one_line(text: str) -> str:
+    """``text`` made unable to pass for a line of its own, such as a workflow command."""
+    return printable(text).replace("\n", "\\n")
+
+
 def sections(*parts: str) -> str:
     """A report from those parts that are not empty, with no line that GitHub Actions would obey."""
     return _WORKFLOW_COMMAND.sub(r"\1\\::", "\n\n".join(filter(None, parts)))
@@ -33,7 +38,7 @@ def paragraph(text: str, indent: int = 0) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Rows in left-aligned columns."""
-    cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

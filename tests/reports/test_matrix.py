@@ -4,12 +4,12 @@ from xml.etree import ElementTree
 from markdown_it import MarkdownIt
 
 from registry import Finding, Report
-from registry.reports.findings import one_line
 from registry.reports.grid import Row, lanes_of
 from registry.reports.html import html_report
 from registry.reports.markdown import markdown_report
 from registry.reports.matrix_text import matrix_junit, matrix_text
 from registry.reports.plots import BOTTOM, EXACT, NO_VALUE, TOP, error_plot
+from registry.reports.text import one_line
 from registry.results.merging import as_stale
 from tests.helpers.results import HOSTILE, hostile_results, large_matrix, result
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from registry.errors import InputError, describe
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
-from registry.support.files import open_regular
+from registry.support.files import is_lfs_pointer, open_regular
 
 PACKED_LIMIT = 2**30
 UNPACKED_LIMIT = 2 * 2**30
@@ -35,7 +35,7 @@ def read_tarball(path: Path) -> Document:
         size = path.stat().st_size
         if size > PACKED_LIMIT:
             raise InputError(f"larger than the limit of {PACKED_LIMIT // 2**20} MiB", file=path)
-        if file.peek().startswith(b"version https://git-lfs"):
+        if is_lfs_pointer(file.peek()):
             raise InputError(
                 "a Git LFS pointer, not a tarball", file=path, hint="Run git lfs pull."
             )
