@@ -100,6 +100,12 @@ def servers(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def stress(session: nox.Session) -> None:
+    """Kill and crowd the commands, fill the disk, and try each limit under caps."""
+    run_tests(session, "stress")
+
+
+@nox.session(default=False)
 def benchmarks(session: nox.Session) -> None:
     """Run the named scripts in benchmarks/, as in `nox -s benchmarks -- startup`."""
     if "recordings" in session.posargs:

@@ -51,3 +51,25 @@ def signals_reach_children():
     for name in ("SIGINT", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    from tests.helpers.wheel import snapshot
+
+    return snapshot(tmp_path_factory.mktemp("source"))
+
+
+@pytest.fixture(scope="session")
+def wheel(source):
+    from tests.helpers.wheel import build_wheel
+
+    return build_wheel(source)
+
+
+@pytest.fixture
+def scripts(wheel, tmp_path_factory):
+    """The scripts' folder of a new environment that has the built wheel and pip."""
+    from tests.helpers.wheel import install
+
+    return install(tmp_path_factory.mktemp("user") / "venv", f"{wheel}[serve]", "pip")
