@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 # Telemetry off, before any test imports a backend.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
+# Messages stay on one line, so that tests can look for a phrase.
+os.environ["COLUMNS"] = "1000"
 
 settings.register_profile(
     "quick",

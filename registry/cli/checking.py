@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from registry.cli import options
+from registry.cli import completing, options
 
 if TYPE_CHECKING:
     from registry.checks.models.check import Report
@@ -38,7 +38,12 @@ _SETTINGS = [
         type=click.Choice(["all", "minor", "latest"], case_sensitive=False),
         help="Which of the matching releases to check.",
     ),
-    click.option("--python", metavar="EXE", help="Check what this interpreter has installed."),
+    click.option(
+        "--python",
+        type=click.Path(),
+        metavar="EXE",
+        help="Check what this interpreter has installed.",
+    ),
     click.option(
         "--option",
         "-o",
@@ -46,6 +51,7 @@ _SETTINGS = [
         multiple=True,
         metavar="NAME=VALUE",
         callback=key_values,
+        shell_complete=completing.backend_options,
         help="Set a backend option; `registry backends` lists them.",
     ),
     click.option(
@@ -89,16 +95,16 @@ def print_results(
     results: Sequence["Result"], output_format: str, text: Callable[[], str], **fields: Any
 ) -> None:
     """``fields`` go into the JSON document beside the results."""
-    if output_format == "json":
-        from registry.cli.output import print_json
+    from registry.cli.output import print_json, show
 
+    if output_format == "json":
         print_json({"results": [vars(result) for result in results], **fields})
     elif output_format == "junit":
         from registry.reports.junit import junit_report
 
         click.echo(junit_report(results))
     else:
-        click.echo(text())
+        show(text())
 
 
 def print_report(report: "Report", output_format: str) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from registry.cli import completing
 from registry.cli.checking import Number, key_values
 
 if TYPE_CHECKING:
@@ -36,13 +37,24 @@ prefab = click.option(
     metavar="FILE",
     help="Compare a policy with the agents in this prefab or scene.",
 )
+baseline = click.option(
+    "--baseline",
+    metavar="TARGET",
+    shell_complete=completing.targets,
+    help="The release to compare the others with.",
+)
 _OPTIONS = [
     click.option(
-        "--backend", "backends", multiple=True, metavar="TARGET", help="Releases to run on."
+        "--backend",
+        "backends",
+        multiple=True,
+        metavar="TARGET",
+        shell_complete=completing.targets,
+        help="Releases to run on, such as 'onnx>=1.18'.",
     ),
     _files("--inputs", "A sample's inputs; by default they are generated."),
     _files("--expected", "The right outputs for each --inputs."),
-    click.option("--baseline", metavar="TARGET", help="The release to compare the others with."),
+    baseline,
     click.option(
         "--demo", type=click.Path(), metavar="FILE", help="Replay this recording through a policy."
     ),

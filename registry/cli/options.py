@@ -31,6 +31,8 @@ mirrors = click.option(
     "mirrors",
     multiple=True,
     metavar="FROM=TO",
+    envvar="REGISTRY_MIRROR",
+    show_envvar=True,
     callback=_parse_mirrors,
     help="Fetch from TO in place of FROM, which may be *.",
 )

@@ -7,8 +7,8 @@ from registry.checks.models.check import Report
 from registry.reports.findings import findings_text
 from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
 from registry.reports.junit import junit_report
-from registry.reports.results_text import narrow_table, problems, summary
-from registry.reports.text import one_line, paragraph, sections
+from registry.reports.results_text import problems, summary
+from registry.reports.text import one_line, paragraph, safe_line, sections, wide_table
 from registry.results.merging import is_stale
 from registry.results.result import Result
 
@@ -52,7 +52,7 @@ def _lane(lane: Lane) -> Iterator[str]:
         for row, cells in lane.cells.items()
     ]
     yield one_line(f"Models are in {folder}") if folder else ""
-    yield narrow_table([["", *lane.versions], *rows])
+    yield wide_table([["", *lane.versions], *rows])
 
 
 def _labelled(result: Result) -> Result:
@@ -75,4 +75,4 @@ def _safe(report: Report) -> Iterator[str]:
         if passed := passed_everything(report.results, backend):
             yield paragraph(f"Passed everything: {backend} {', '.join(passed)}")
     for backend, requirement in report.safe.items():
-        yield one_line(f"Safe: {requirement or f'no {backend} release that was checked'}")
+        yield safe_line(backend, requirement)

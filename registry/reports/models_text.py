@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from registry.checks.models.check import Report
 from registry.reports.findings import findings_text
-from registry.reports.results_text import narrow_table, problems, suites_table, summary
-from registry.reports.text import paragraph, printable, sections, table
+from registry.reports.results_text import problems, suites_table, summary
+from registry.reports.text import paragraph, printable, safe_line, sections, table, wide_table
 from registry.results.result import Result, spans
 
 if TYPE_CHECKING:
@@ -21,10 +21,7 @@ def check_report(report: Report) -> str:
     """It ends with the safe specifiers."""
     cases = [result for result in report.results if result.kind == "case"]
     models = [result for result in report.results if result.kind == "model"]
-    safe = [
-        f"Safe: {requirement}" if requirement else f"Safe: no {backend} release that was checked"
-        for backend, requirement in report.safe.items()
-    ]
+    safe = [safe_line(*each) for each in report.safe.items()]
     parts = [
         "\n".join(_setups(models)),
         findings_text(report.findings),
@@ -110,7 +107,7 @@ def _models_table(results: Sequence[Result]) -> str:
     subjects = list(dict.fromkeys(result.subject for result in results))
     rows = [[release, *(_cell(row.get(x)) for x in subjects)] for release, row in cells.items()]
     names = [x if len(x) <= _WIDEST_NAME else f"...{x[3 - _WIDEST_NAME :]}" for x in subjects]
-    return narrow_table([["", *names], *rows]) if rows else ""
+    return wide_table([["", *names], *rows]) if rows else ""
 
 
 def _cell(result: Result | None) -> str:

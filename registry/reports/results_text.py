@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from registry.reports.text import WIDTH, paragraph, printable, sections, table
+from registry.reports.text import command_line, paragraph, sections, wide_table
 from registry.results.result import Result, Status, unchecked_releases
 
 _MOST_FAILURES = 40
@@ -72,7 +72,7 @@ def _failure(alike: Sequence[Result]) -> str:
         lines.append(paragraph(f"{last.version}: {last.message}" if differ else last.message, 2))
     lines += [paragraph(line, 2) for line in evidence(last)]
     if last.rerun:
-        lines.append(f"  rerun: {printable(last.rerun)}")
+        lines.append(command_line("  rerun: ", last.rerun))
     return "\n".join(lines)
 
 
@@ -89,7 +89,7 @@ def suites_table(results: Sequence[Result]) -> str:
         cells[f"{result.backend} {result.version}"][result.subject.partition("/")[0]].append(result)
     suites = list(dict.fromkeys(suite for row in cells.values() for suite in row))
     rows = [[release, *(_cell(row[x]) for x in suites)] for release, row in cells.items()]
-    return narrow_table([["", *suites], *rows]) if rows else ""
+    return wide_table([["", *suites], *rows]) if rows else ""
 
 
 def _cell(results: Sequence[Result]) -> str:
@@ -103,14 +103,3 @@ def _cell(results: Sequence[Result]) -> str:
     if not counts["passed"]:
         return "skip"
     return f"ok {counts['passed']}" + (f"/{len(results)}" if counts["skipped"] else "")
-
-
-def narrow_table(rows: Sequence[Sequence[str]]) -> str:
-    """A table, split by columns into as many as it takes to fit; each repeats the first column."""
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    pages: list[list[int]] = [[0]]
-    for column in range(1, len(widths)):
-        if pages[-1][1:] and sum(widths[i] for i in (*pages[-1], column)) - 2 > WIDTH:
-            pages.append([0])
-        pages[-1].append(column)
-    return "\n\n".join(table([[row[i] for i in page] for row in rows]) for page in pages)

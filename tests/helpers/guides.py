@@ -51,6 +51,7 @@ def run_guide(name, folder, scripts, env=None):
     steps = list(steps_in((ROOT / "docs" / "guides" / name).read_text()))
     script = "".join(f'{step.command}\nprintf "\\n{_MARK} %s\\n" $?\n' for step in steps)
     variables = {**os.environ, "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", **(env or {})}
+    variables["COLUMNS"] = "80"
     log = folder.with_name(f"{folder.name}.log")
     with log.open("w") as stream:
         streams = {"stdin": subprocess.DEVNULL, "stdout": stream, "stderr": stream}

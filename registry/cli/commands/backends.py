@@ -10,14 +10,14 @@ def command(output_format: str) -> None:
     from dataclasses import asdict
 
     from registry.checks.overview import backends
-    from registry.cli.output import console, print_json
+    from registry.cli.output import console, print_json, show
     from registry.hooks.loading import installed
     from registry.reports.overview import overview_report
 
     with console():
         overviews, plugins = backends(), installed()
     if output_format == "text":
-        click.echo(overview_report(overviews, plugins.suites.values()))
+        show(overview_report(overviews, plugins.suites.values()))
         return
     suites = [
         {"name": suite.name, "summary": suite.summary, "default": suite.default}

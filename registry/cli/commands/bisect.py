@@ -8,7 +8,9 @@ from registry.cli import checking, model_options, options
 @click.command("bisect")
 @click.argument("model", type=click.Path())
 @model_options.model_options
-@click.option("--output", metavar="DIR", help="The reproducer's folder (reproducer-MODEL).")
+@click.option(
+    "--output", type=click.Path(), metavar="DIR", help="The reproducer's folder (reproducer-MODEL)."
+)
 @click.option(
     "--budget",
     type=checking.Number(0, min_open=True),

@@ -1,11 +1,11 @@
 import click
 
-from registry.cli import checking, options
+from registry.cli import checking, completing, options
 
 
 @click.command("cache")
 @click.argument("action", type=click.Choice(["list", "size", "prune"]), default="list")
-@click.argument("targets", metavar="[TARGET]...", nargs=-1)
+@click.argument("targets", metavar="[TARGET]...", nargs=-1, shell_complete=completing.targets)
 @click.option(
     "--older-than",
     type=checking.Number(0),
@@ -19,19 +19,20 @@ def command(action: str, targets: tuple[str, ...], older_than: float, output_for
 
     With no TARGET and no age, prune empties the whole cache. Stored results always stay.
     """
-    from registry.cli.output import print_json
+    from registry.cli.output import console, print_json, show
     from registry.environments.cache import cached_environments, prune_cache
     from registry.environments.environment import environments_folder
     from registry.reports.overview import cache_table
-    from registry.reports.text import printable, size_text
+    from registry.reports.text import size_text
 
     find = prune_cache if action == "prune" else cached_environments
-    entries = find(targets, older_than=older_than)
+    with console():
+        entries = find(targets, older_than=older_than)
     size, folder = sum(entry.size for entry in entries), environments_folder()
     if output_format == "json":
         print_json({"folder": folder, "size": size, "environments": list(map(vars, entries))})
         return
     if entries and action != "size":
-        click.echo(cache_table(entries))
+        show(cache_table(entries))
     count = f"{len(entries)} environment{'' if len(entries) == 1 else 's'}, {size_text(size)}"
-    click.echo(printable(f"Removed {count}" if action == "prune" else f"{count}, in {folder}"))
+    show(f"Removed {count}" if action == "prune" else f"{count}, in {folder}")

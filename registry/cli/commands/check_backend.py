@@ -2,16 +2,19 @@ from typing import Any
 
 import click
 
-from registry.cli import checking, options
+from registry.cli import checking, completing, options
 
 
 @click.command("check-backend")
-@click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
+@click.argument(
+    "targets", metavar="TARGET...", nargs=-1, required=True, shell_complete=completing.targets
+)
 @click.option(
     "--suite",
     "suites",
     multiple=True,
     metavar="NAME",
+    shell_complete=completing.suites,
     help="Run only this suite, or case (writers/rank-2), or pattern of cases.",
 )
 @checking.settings_options

@@ -2,11 +2,11 @@ from typing import Literal
 
 import click
 
-from registry.cli import options
+from registry.cli import completing, options
 
 
 @click.command("export")
-@click.argument("target")
+@click.argument("target", shell_complete=completing.targets)
 @click.option(
     "--as",
     "form",

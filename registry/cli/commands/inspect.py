@@ -12,7 +12,7 @@ from registry.cli import model_options, options
 @options.output_format()
 def command(file: str, npz: str | None, prefab: str | None, output_format: str) -> None:
     """Describe a model or a .demo file."""
-    from registry.cli.output import console, print_json
+    from registry.cli.output import console, print_json, show
     from registry.models.inspecting import inspect
 
     with console() as observer:
@@ -22,10 +22,10 @@ def command(file: str, npz: str | None, prefab: str | None, output_format: str) 
     elif summary["kind"] == "demo":
         from registry.reports.demo_text import demo_report
 
-        click.echo(demo_report(summary))
+        show(demo_report(summary))
     else:
         from registry.reports.model_summary import model_summary_text
 
-        click.echo(model_summary_text(summary))
+        show(model_summary_text(summary))
     if any(finding["severity"] == "error" for finding in summary.get("findings", ())):
         raise SystemExit(1)

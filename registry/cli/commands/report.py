@@ -18,6 +18,7 @@ def command(files: tuple[str, ...], store: bool, output_format: str, **values: A
     with --format json, it merges them. The exit code is the one that those results call for.
     """
     from registry.checks.reporting import report
+    from registry.cli.output import show
     from registry.reports.html import html_report
     from registry.reports.markdown import markdown_report
     from registry.reports.matrix_text import matrix_junit, matrix_text
@@ -28,7 +29,9 @@ def command(files: tuple[str, ...], store: bool, output_format: str, **values: A
         checking.print_report(found, output_format)
     elif output_format == "html":
         click.echo(html_report(found.results, safe=found.safe, findings=found.findings))
+    elif output_format == "text":
+        show(matrix_text(found))
     else:
-        writers = {"text": matrix_text, "markdown": markdown_report, "junit": matrix_junit}
+        writers = {"markdown": markdown_report, "junit": matrix_junit}
         click.echo(writers[output_format](found))
     raise SystemExit(found.exit_code)

@@ -25,9 +25,9 @@ def command(
     Finds registry.toml, manifests/registry.toml or a Unity project's Packages/manifest.json in
     DIRECTORY.
     """
-    from registry.cli.output import console, print_json
+    from registry.cli.output import console, print_json, show
     from registry.packages.resolving import resolve
-    from registry.reports.text import printable
+    from registry.reports.text import one_line
 
     with console() as observer:
         resolutions = resolve(
@@ -45,8 +45,8 @@ def command(
         for each in resolutions:
             state = "is out of date:" if check else "was written:"
             same = "is up to date" if each.lock.exists() else "is not needed"
-            click.echo(printable(f"{each.lock} {state if each.changes else same}"))
+            show(one_line(f"{each.lock} {state if each.changes else same}"))
             for change in each.changes:
-                click.echo(printable(f"  {change}"))
+                show(one_line(f"  {change}"))
     if check and any(each.changes for each in resolutions):
         raise SystemExit(1)

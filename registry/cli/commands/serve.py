@@ -3,11 +3,11 @@ from typing import Any
 
 import click
 
-from registry.cli import options
+from registry.cli import completing, options
 
 
 @click.command("serve")
-@click.argument("directory", metavar="[DIR]", default=".")
+@click.argument("directory", metavar="[DIR]", default=".", type=click.Path())
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @click.option(
     "--port",
@@ -15,11 +15,14 @@ from registry.cli import options
     metavar="N",
     help="Where to listen (default 8740); 0 takes any free port.",
 )
-@click.option("--packages", metavar="DIR", help="Candidate wheels and Unity .tgz packages.")
+@click.option(
+    "--packages", type=click.Path(), metavar="DIR", help="Candidate wheels and Unity .tgz packages."
+)
 @click.option(
     "--pass-through",
     multiple=True,
     metavar="BACKEND",
+    shell_complete=completing.targets,
     help="Offer a backend that the manifest does not name, unchecked.",
 )
 @click.option(
@@ -28,7 +31,9 @@ from registry.cli import options
     show_envvar=True,
     help="What clients must send. Other users can read a command line, so prefer the variable.",
 )
-@click.option("--token-file", metavar="FILE", help="Read the token from this file instead.")
+@click.option(
+    "--token-file", type=click.Path(), metavar="FILE", help="Read the token from this file instead."
+)
 @options.offline
 @options.mirrors
 def command(token: str | None, token_file: str | None, **values: Any) -> None:
@@ -42,5 +47,5 @@ def command(token: str | None, token_file: str | None, **values: Any) -> None:
     given = {name: value for name, value in values.items() if value is not None}
     with console() as observer:
         server = open_server(**given, token=token and token.strip(), observer=observer)
-        click.echo(f"Serving at {server.url}/")
-        server.run()
+    click.echo(f"Serving at {server.url}/")
+    server.run()
