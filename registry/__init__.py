@@ -26,7 +26,7 @@ _EXPORTS = {
     "registry.packages.diffing": ("diff",),
     "registry.packages.explaining": ("why",),
     "registry.packages.python.export": ("export",),
-    "registry.packages.python.starter": ("init",),
+    "registry.checks.starter": ("init",),
     "registry.packages.resolving": ("resolve",),
     "registry.results.result": ("Result",),
     "registry.server.running": ("Server", "open_server"),

@@ -7,8 +7,6 @@ from hypothesis import HealthCheck, settings
 
 # Telemetry off, before any test imports a backend.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
-# Messages stay on one line, so that tests can look for a phrase.
-os.environ["COLUMNS"] = "1000"
 
 settings.register_profile(
     "quick",
@@ -45,6 +43,14 @@ def toy(tmp_path, monkeypatch):
 
     with toy_project(tmp_path, monkeypatch) as project:
         yield project
+
+
+@pytest.fixture(autouse=True, scope="session")
+def long_lines():
+    """Messages stay on one line, so that tests can look for a phrase."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "1000")
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

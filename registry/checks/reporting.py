@@ -9,8 +9,8 @@ from registry.checks.matrix import Matrix
 from registry.checks.models.check import Report
 from registry.checks.models.request import File
 from registry.checks.models.safe import safe_requirements
+from registry.checks.recorded import standing_results
 from registry.checks.settings import Settings
-from registry.checks.standing import standing_results
 from registry.errors import InputError
 from registry.results import history
 from registry.results.documents import read_document

@@ -13,6 +13,8 @@ class Settings:
     directory: str | os.PathLike[str] = "."
     """Where to start looking for the project's manifest."""
     pick: Pick | None = None
+    constraints: str | os.PathLike[str] | None = None
+    """A constraints or requirements file. Every release that it allows is checked, and no other."""
     python: str | None = None
     """Check what is installed for this interpreter, and build nothing."""
     options: Mapping[str, object] = field(default_factory=dict)

@@ -32,11 +32,19 @@ class Number(click.FloatRange):
         return super().convert(value, param, ctx)
 
 
+pick = click.option(
+    "--pick",
+    type=click.Choice(["all", "minor", "latest"], case_sensitive=False),
+    help="Which of the matching releases: all, each series' last patch, or the newest.",
+)
 _SETTINGS = [
+    pick,
     click.option(
-        "--pick",
-        type=click.Choice(["all", "minor", "latest"], case_sensitive=False),
-        help="Which of the matching releases to check.",
+        "--constraints",
+        "-c",
+        type=click.Path(),
+        metavar="FILE",
+        help="Check just the releases that this constraints or requirements file allows.",
     ),
     click.option(
         "--python",

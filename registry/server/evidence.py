@@ -1,6 +1,6 @@
 """From a project's recorded results to the wheels that they vouch for."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +9,11 @@ from typing import Literal
 from packaging.version import InvalidVersion, Version
 
 from registry.checks.current import Fingerprints
+from registry.checks.standing import latest_by_install, subjects_answered
 from registry.packages.python.pages import Wheel
 from registry.packages.python.wheels import pythons_of
 from registry.reports.text import printable
 from registry.results.expectations import ExpectedFailure, apply_expectations
-from registry.results.merging import as_stale
 from registry.results.result import Result
 
 _LONGEST_MESSAGE = 300
@@ -63,63 +63,19 @@ def current_runs(
     results: Iterable[Result], asked: Fingerprints, expectations: Sequence[ExpectedFailure]
 ) -> dict[Version, list[Run]]:
     """``results`` are one backend's, in the order that they were recorded."""
-    wanted = {fingerprint for own in asked.values() for fingerprint in own}
-    count = sum(map(len, asked.values()))
-    groups: dict[tuple[str, str, str, tuple[str, ...]], dict[tuple[str, str], Result]] = {}
-    usable = (x for x in results if x.fingerprint in wanted and x.verdict != "unavailable")
-    for result in sorted((x for x in usable if not x.static), key=lambda x: x.checked):
-        minor = ".".join(result.python.split(".")[:2]) if result.wheels else ""
-        place = result.version, result.platform
-        for subject in _subjects(result, asked):
-            key = subject, result.fingerprint
-            # A failure seen with --python counts until the release is next checked there.
-            groups.get((*place, "", ()), {}).pop(key, None)
-            bare = replace(result, subject=subject, expected=False, reason=None)
-            group = groups.setdefault((*place, minor, result.wheels), {})
-            group[key] = apply_expectations(bare, expectations)
+    current = [
+        apply_expectations(replace(x, subject=name, expected=False, reason=None), expectations)
+        for x in results
+        if x.verdict != "unavailable" and not x.static
+        for name in subjects_answered(x, asked)
+    ]
     runs: dict[Version, list[Run]] = {}
-    for (version, platform, _, wheels), group in groups.items():
-        hashes = frozenset(each.removeprefix("sha256:") for each in wheels)
+    for install, own in latest_by_install(current).items():
+        hashes = frozenset(each.removeprefix("sha256:") for each in install.wheels)
         with suppress(InvalidVersion):
-            run = Run(platform, hashes, list(group.values()), count)
-            runs.setdefault(Version(version), []).append(run)
+            run = Run(install.platform, hashes, own, sum(map(len, asked.values())))
+            runs.setdefault(Version(install.version), []).append(run)
     return runs
-
-
-def gaps(
-    results: Sequence[Result], asked: Fingerprints, models: Container[str]
-) -> Iterator[Result]:
-    """A stand-in for each answer that a release lacks, so that the matrix shows the lack."""
-    places: dict[tuple[str, str], dict[str, Result]] = {}
-    for result in results:
-        places.setdefault((result.version, result.platform), {})[result.subject] = result
-    answered = {(x.version, x.platform, x.fingerprint) for x in results}
-    for place, latest in places.items():
-        some = next(iter(latest.values()))
-        for subject, fingerprint in ((name, x) for name, own in asked.items() for x in own):
-            if (*place, fingerprint) in answered:
-                continue
-            if subject in latest:
-                yield replace(as_stale(latest[subject]), fingerprint=fingerprint)
-                continue
-            yield Result(
-                backend=some.backend,
-                version=some.version,
-                subject=subject,
-                kind="model" if subject in models else "case",
-                verdict="unavailable",
-                message="it has not been checked on this release",
-                options=some.options,
-                platform=some.platform,
-                fingerprint=fingerprint,
-                rerun="registry check",
-            )
-
-
-def _subjects(result: Result, asked: Fingerprints) -> list[str]:
-    """A model is the same model, however its path was typed."""
-    names = asked if result.kind == "model" else [result.subject]
-    return [name for name in names if result.fingerprint in asked.get(name, ())]
 
 
 def standings(

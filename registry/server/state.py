@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from registry.checks.current import Fingerprints, current_fingerprints, named_backends
 from registry.checks.models.request import manifest_checks
+from registry.checks.standing import gaps
 from registry.errors import InputError, RegistryError
 from registry.hooks.loading import installed
 from registry.packages.python.lock import lock_path
@@ -19,7 +20,7 @@ from registry.results.expectations import ExpectedFailure, all_expectations
 from registry.results.history import recorded
 from registry.results.result import Result
 from registry.results.store import Store
-from registry.server.evidence import Run, current_runs, gaps
+from registry.server.evidence import Run, current_runs
 from registry.server.upstream import Addresses
 from registry.server.watching import Watch, Watched
 from registry.support.observer import Observer

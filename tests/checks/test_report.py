@@ -234,3 +234,24 @@ def test_an_import_that_cannot_be_stored_is_an_error(toy, home):
     run = toy.run("report", "--import", save(toy.folder / "r.json", [result()]))
     assert run.returncode == 3
     assert "could not be stored" in run.stderr
+
+
+def test_a_release_that_left_the_lock_is_shown_until_it_is_stale(toy):
+    for version, fault in {"1.0": "", "1.1": "skew()", "2.0": ""}.items():
+        toy.release(version, fault)
+    models = f'[[models]]\npath = "{toy.model()}"\n'
+    toy.manifest(f'[backends.toy]\nversions = ">=2"\n{models}')
+    toy.run("resolve")
+    check_model(options=ModelCheck("", backends=["toy>=1"]))
+    assert [x.version for x in report().results] == ["1.0", "1.1", "2.0"]
+    toy.manifest(f'[backends.toy]\nversions = ">=2"\n{models}[[models]]\npath = "b.onnx"')
+    toy.model("b.onnx", ["Abs"])
+    check_model()
+    assert {(x.version, x.verdict) for x in report().results} == {
+        ("1.1", "mismatch"),
+        ("2.0", "pass"),
+    }
+    toy.model(operators=["Relu"])
+    assert report().exit_code == 3
+    check_model()
+    assert (report().safe, report().exit_code) == ({"toy": "toy-runtime==2.0"}, 0)

@@ -92,6 +92,8 @@ class Oracles:
     def _find(self, target: str) -> list[Candidate]:
         if target not in self._targets:
             # A baseline is what runs today, so the options being tried do not apply to it.
-            settings = replace(self._matrix.settings, python=None, pick=None, options={})
+            settings = replace(
+                self._matrix.settings, python=None, pick=None, constraints=None, options={}
+            )
             self._targets[target] = self._matrix.candidates([target], settings)
         return self._targets[target]

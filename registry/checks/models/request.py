@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
+
+if TYPE_CHECKING:
+    from registry.packages.python.manifest import ModelEntry
 
 File = str | os.PathLike[str]
 ONNX = ".onnx"
@@ -22,6 +25,7 @@ class ModelCheck:
     """What is left unset comes from the manifest's entry for that file, if there is one."""
 
     path: File
+    _: KW_ONLY
     backends: Sequence[str] = ()
     inputs: Sequence[File] = ()
     expected: Sequence[File] = ()
@@ -83,14 +87,43 @@ def requested_checks(
 def manifest_checks(project: Project) -> list[ModelCheck]:
     if project.manifest is None or project.manifest_path is None:
         return []
-    folder = project.manifest_path.parent
-    checks = []
-    for entry in project.manifest.models:
-        values = entry.model_dump()
-        values |= {name: values[name] and folder / values[name] for name in _FILES}
-        values |= {name: [folder / file for file in values[name]] for name in _FILE_LISTS}
-        checks.append(ModelCheck(**values, name=entry.path))
-    return checks
+    return [_check_from(entry, project.manifest_path.parent) for entry in project.manifest.models]
+
+
+def entry_of(check: ModelCheck, folder: Path) -> dict[str, Any]:
+    """The ``[[models]]`` entry that says the same in a manifest in ``folder``."""
+    entry = {name: value for name, value in _given(check).items() if name != "name"}
+    for name, value in entry.items():
+        if name in _FILES:
+            entry[name] = _relative(value, folder)
+        elif name in _FILE_LISTS:
+            entry[name] = [_relative(file, folder) for file in value]
+        elif name == "shape":
+            entry[name] = {key: x if isinstance(x, int) else list(x) for key, x in value.items()}
+        elif name == "backends":
+            entry[name] = list(value)
+    return entry
+
+
+def check_from_entry(entry: object, folder: Path) -> ModelCheck:
+    """The reverse of ``entry_of``. Raises ``ValueError`` for what is no entry."""
+    from registry.packages.python.manifest import ModelEntry
+
+    return _check_from(ModelEntry.model_validate(entry), folder)
+
+
+def _check_from(entry: "ModelEntry", folder: Path) -> ModelCheck:
+    values = entry.model_dump()
+    values |= {name: values[name] and folder / values[name] for name in _FILES}
+    values |= {name: [folder / file for file in values[name]] for name in _FILE_LISTS}
+    return ModelCheck(**values, name=entry.path)
+
+
+def _relative(file: File, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # On another Windows drive.
+        return Path(file).absolute().as_posix()
 
 
 def _given(check: ModelCheck) -> dict[str, Any]:

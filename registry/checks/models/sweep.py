@@ -17,7 +17,7 @@ from registry.checks.models.plan import (
     request_digest,
     write_plan,
 )
-from registry.checks.models.request import ONNX, ModelCheck
+from registry.checks.models.request import ONNX, ModelCheck, entry_of
 from registry.checks.models.verdicts import explained, sampling_results
 from registry.checks.static import StaticCandidate, judge_statically, running, static_candidates
 from registry.errors import InputError
@@ -72,7 +72,12 @@ def sweep_models(
     sampling = sampling_results(matrix, needs)
     for sweep in sweeps:
         raw = {candidate: known[candidate, subject] for candidate, subject in sweep.cells}
-        sweep.results[:0] = explained(raw, sweep.check, sweep.plan, sampling)
+        # With its request, a later report can tell whether a result still holds.
+        request = entry_of(replace(sweep.check, backends=()), matrix.project.root)
+        sweep.results[:0] = [
+            replace(result, detail={**result.detail, "request": request})
+            for result in explained(raw, sweep.check, sweep.plan, sampling)
+        ]
     matrix.record(result for sweep in sweeps for result in sweep.results if not result.static)
     return sweeps
 

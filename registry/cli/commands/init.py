@@ -1,12 +1,22 @@
+from typing import Any
+
 import click
+
+from registry.cli import checking, model_options
 
 
 @click.command("init")
 @click.argument("models", metavar="[MODEL]...", nargs=-1, type=click.Path())
-@click.option("--backend", "backends", multiple=True, metavar="TARGET", help="A backend to check.")
-def command(models: tuple[str, ...], backends: tuple[str, ...]) -> None:
-    """Write a starter registry.toml."""
-    from registry.packages.python.starter import init
+@model_options.model_options
+@checking.pick
+def command(models: tuple[str, ...], **values: Any) -> None:
+    """Write a starter registry.toml.
 
-    path = init(models, backends=backends)
-    click.echo(f"Wrote {path}. Next: `registry resolve`, then `registry check`.")
+    It takes the options of check-model, so a command that worked once can be kept.
+    """
+    from registry.checks.starter import init
+    from registry.cli.output import show
+
+    backends, pick = values.pop("backends"), values.pop("pick")
+    path = init(models, backends=backends, options=model_options.take_check(values), pick=pick)
+    show(f"Wrote {path}. Next: `registry resolve`, then `registry check`.")

@@ -163,7 +163,10 @@ def read_manifest(path: Path) -> Manifest:
 
 def check_manifest(path: Path) -> Manifest | list[InputError]:
     """The manifest, or else its faults, one a line. Raises if it is not TOML at all."""
-    text = read_text(path, MANIFEST_LIMIT)
+    return parse_manifest(read_text(path, MANIFEST_LIMIT), path)
+
+
+def parse_manifest(text: str, path: Path) -> Manifest | list[InputError]:
     try:
         manifest = Manifest.model_validate(parse_toml(text, path))
     except ValidationError as error:

@@ -1,0 +1,70 @@
+"""``--constraints``: the gate that passes if, and only if, all that a pin allows is safe."""
+
+import pytest
+
+from registry import InputError
+from registry.packages.python.constraints import read_constraints
+from tests.helpers.toy import verdicts
+
+VERSIONS = ["1.0", "1.1", "1.2", "2.0"]
+
+
+def allowed(path):
+    limits = read_constraints(path, {"toy-runtime"})
+    return [x for x in VERSIONS if limits["toy-runtime"].admits(x)] if limits else "unlimited"
+
+
+@pytest.mark.parametrize(
+    ("text", "versions"),
+    [
+        ("toy-runtime>=1.0,<=1.2,!=1.1  # pinned by registry: toy", ["1.0", "1.2"]),
+        ("\ufeff Toy_Runtime[gpu] == 1.1 \r\nnumpy<2\r\n", ["1.1"]),
+        ("toy-runtime>=1.1\ntoy-runtime<2", ["1.1", "1.2"]),
+        ("toy-runtime==1.1 \\\n    --hash=sha256:ab \\\n    --hash=sha256:cd\n  # via x", ["1.1"]),
+        ('toy-runtime==1.0; os_name == "nt"\ntoy-runtime==2.0; os_name != "nt"', ["1.0", "2.0"]),
+        ('toy-runtime<2\ntoy-runtime==1.0; os_name == "nt"', ["1.0", "1.1", "1.2"]),
+        ("-c sub/pins.txt\ntoy-runtime\n-e .\n--index-url=x\n./local.whl", ["1.2"]),
+        ("--requirement=r.txt\ntoy-runtime==1.0 \\", ["1.0"]),
+        ('toy-runtime\ntoy-runtime==1.0; os_name == "nt"', "unlimited"),
+        ("toy-runtime-gpu==1.0\n# toy-runtime==1.0", "unlimited"),
+    ],
+)
+def test_it_reads_what_pip_would_allow(tmp_path, text, versions):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "pins.txt").write_text("toy-runtime==1.2\n-r ../r.txt")
+    (tmp_path / "r.txt").write_bytes(text.encode())
+    assert allowed(tmp_path / "r.txt") == versions
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("toy-runtime=1.0", "r.txt:2: not a requirement"),
+        ("toy-runtime==1; " + "(" * 900, "r.txt:2: not a requirement"),
+        ("toy-runtime @ file:///toy.whl", "r.txt:2: toy-runtime comes from an address"),
+        ("-r missing.txt", "missing.txt: cannot be read"),
+    ],
+)
+def test_a_line_that_hides_the_release_is_an_error(tmp_path, line, cause):
+    (tmp_path / "r.txt").write_text(f"numpy\n{line}")
+    with pytest.raises(InputError, match=cause):
+        allowed(tmp_path / "r.txt")
+
+
+def test_the_gate_follows_the_pin_and_not_the_lock(toy):
+    for version, fault in {"1.0.0": "", "1.1.0": "skew()", "1.2.0": ""}.items():
+        toy.release(version, fault)
+    toy.manifest(f'[backends.toy]\npick = "minor"\n[[models]]\npath = "{toy.model()}"')
+    toy.run("resolve")
+    assert toy.run("check-model", "--pin").returncode == 1
+    gate = ("check-model", "-c", "constraints.txt")
+    assert verdicts(toy.json(*gate)) == {"1.0.0": "pass", "1.2.0": "pass"}
+    toy.release("1.0.1", "skew()")
+    assert verdicts(toy.json(*gate, code=1))["1.0.1"] == "mismatch"
+    (toy.folder / "constraints.txt").write_text("toy-runtime==1.1.0")
+    assert verdicts(toy.json(*gate, code=1)) == {"1.1.0": "mismatch"}
+    assert verdicts(toy.json(*gate, "--baseline=toy==1.0.0", code=1)) == {"1.1.0": "mismatch"}
+    (toy.folder / "constraints.txt").write_text("numpy")
+    run = toy.run(*gate)
+    assert run.returncode == 2
+    assert "constraints.txt: it does not limit the versions of toy-runtime" in run.stderr

@@ -1,0 +1,38 @@
+import tomllib
+
+import numpy as np
+import pytest
+
+
+def test_it_keeps_the_options_of_check_model(toy):
+    inputs = toy.arrays("x.npz", x=np.ones((1, 3), "f4"))
+    options = ["--backend=reference", f"--inputs={inputs}", "--rtol=0.5", "--deterministic"]
+    (direct,) = toy.json("check-model", toy.model(), *options)["results"]
+    assert toy.run("init", "model.onnx", *options).returncode == 0
+    (kept,) = toy.json("check-model")["results"]
+    assert (kept["fingerprint"], kept["stored"]) == (direct["fingerprint"], True)
+
+
+def test_static_backends_shapes_and_pick(toy):
+    targets = ["--backend=sentis", "--backend=toy>=1", "--pick=all"]
+    run = toy.run("init", toy.model(), *targets, "--shape=x=2x3", "--baseline=toy==1.0")
+    assert run.returncode == 0, run.stderr
+    assert tomllib.loads((toy.folder / "registry.toml").read_text()) == {
+        "backends": {"sentis": {"pick": "all"}, "toy": {"versions": ">=1", "pick": "all"}},
+        "models": [{"path": "model.onnx", "baseline": "toy==1.0", "shape": {"x": [2, 3]}}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--rtol=1"], "no model is named"),
+        (["model.onnx", "--inputs=none.npz"], "none.npz: cannot be read"),
+        (["model.onnx", "--baseline=toy=1"], "not a version specifier"),
+    ],
+)
+def test_it_writes_no_manifest_that_would_be_refused(toy, arguments, cause):
+    toy.model()
+    run = toy.run("init", *arguments)
+    assert (run.returncode, cause in run.stderr) == (2, True), run.stderr
+    assert not (toy.folder / "registry.toml").exists()
