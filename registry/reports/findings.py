@@ -14,8 +14,7 @@ def findings_text(findings: Sequence[Finding]) -> str:
     """Each finding on one line that editors can jump from, with its fix below."""
     lines = []
     for each in findings:
-        place = each.file if each.line is None else f"{each.file}:{each.line}"
-        lines.append(one_line(f"{place}: {each.severity}: {each.message} [{each.rule}]"))
+        lines.append(one_line(f"{place_of(each)}: {each.severity}: {each.message} [{each.rule}]"))
         if each.fix:
             lines.append(paragraph(each.fix, 4))
     return "\n".join(lines)
@@ -40,38 +39,53 @@ def github_annotations(findings: Sequence[Finding]) -> str:
             if value is not None
         )
         command = "notice" if each.severity == "note" else each.severity
-        lines.append(f"::{command} {properties}::{_escaped(_with_fix(each))}")
+        lines.append(f"::{command} {properties}::{_escaped(with_fix(each))}")
     return "\n".join(lines)
 
 
 def sarif(findings: Sequence[Finding], rules: Mapping[str, str]) -> dict[str, Any]:
-    """A SARIF 2.1.0 log. ``rules`` says what each rule looks for."""
-    used = sorted({each.rule for each in findings})
-    described = [{"id": rule, "shortDescription": {"text": rules.get(rule, rule)}} for rule in used]
+    """A SARIF 2.1.0 log for GitHub's code scanning. ``rules`` says what each rule looks for.
+
+    It has no ``partialFingerprints``: GitHub's upload action works those out from the files.
+    """
+    names = sorted({*rules, *(each.rule for each in findings)})
+    texts = ("shortDescription", "fullDescription", "help")
+    described = [{"id": x, **dict.fromkeys(texts, _message(rules.get(x) or x))} for x in names]
     results = []
     for each in findings:
         location = {
             "artifactLocation": {"uri": quote(each.file, errors="surrogateescape")},
-            "region": {"startLine": each.line or 1},
+            # With no end column, a region runs to the end of its line.
+            "region": {"startLine": each.line or 1, "startColumn": 1, "endLine": each.line or 1},
         }
         results.append(
             {
                 "ruleId": each.rule,
-                "ruleIndex": used.index(each.rule),
+                "ruleIndex": names.index(each.rule),
                 "level": each.severity,
-                "message": {"text": _with_fix(each)},
+                "message": _message(with_fix(each)),
                 "locations": [{"physicalLocation": location}],
             }
         )
     driver = {"name": "registry", "version": __version__, "rules": described}
     return {
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "runs": [{"tool": {"driver": driver}, "results": results}],
     }
 
 
-def _with_fix(finding: Finding) -> str:
+def _message(text: str) -> dict[str, str]:
+    """Even in plain text, SARIF reads ``{0}`` as a placeholder and ``[a](b)`` as a link."""
+    plain = text.replace("{", "{{").replace("}", "}}").replace("](", "] (")
+    return {"text": plain.encode(errors="backslashreplace").decode()}
+
+
+def place_of(finding: Finding) -> str:
+    return finding.file if finding.line is None else f"{finding.file}:{finding.line}"
+
+
+def with_fix(finding: Finding) -> str:
     return f"{finding.message}\n{finding.fix}" if finding.fix else finding.message
 
 

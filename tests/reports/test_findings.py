@@ -19,12 +19,22 @@ def test_a_message_cannot_start_a_workflow_command():
     )
 
 
-def test_sarif_describes_its_rules_and_quotes_its_paths():
-    (run,) = sarif([AWKWARD], {"a-rule": "What it finds", "unused": ""})["runs"]
-    assert run["tool"]["driver"]["rules"] == [
-        {"id": "a-rule", "shortDescription": {"text": "What it finds"}}
+def test_sarif_has_what_code_scanning_requires():
+    (run,) = sarif([AWKWARD], {"a-rule": "What it finds", "0-unused": ""})["runs"]
+    rules, (result,) = run["tool"]["driver"]["rules"], run["results"]
+    texts = ("shortDescription", "fullDescription", "help")
+    assert rules == [
+        {"id": "0-unused", **{key: {"text": "0-unused"} for key in texts}},
+        {"id": "a-rule", **{key: {"text": "What it finds"} for key in texts}},
     ]
-    assert run["results"][0]["locations"][0]["physicalLocation"] == {
+    assert rules[result["ruleIndex"]]["id"] == result["ruleId"]
+    assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "my%20dir/a%2Cb%3Ac.json"},
-        "region": {"startLine": 1},
+        "region": {"startLine": 1, "startColumn": 1, "endLine": 1},
     }
+
+
+def test_a_message_makes_no_placeholder_or_link_in_sarif():
+    finding = Finding("a-rule", "error", "a.json", 3, "{0} [log in](http://localhost) \udcff")
+    (result,) = sarif([finding], {})["runs"][0]["results"]
+    assert result["message"] == {"text": "{{0}} [log in] (http://localhost) \\udcff"}
