@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import tomlkit
 from packaging.pylock import Pylock
+from packaging.version import Version
 
 from registry.errors import InputError, UnavailableError
 from registry.hooks.loading import installed
@@ -18,6 +19,9 @@ from registry.packages.python.versions import parse_target, split_target
 from registry.support.observer import SILENT, Observer
 from registry.support.processes import parallel_map
 from registry.support.urls import without_credentials
+
+if TYPE_CHECKING:
+    from registry.packages.python.pages import File
 
 
 def export(
@@ -44,7 +48,7 @@ def export(
     if selected.release is None:
         raise UnavailableError(f"{plugin.name} {selected.version}: {selected.problem}")
     if form == "pylock":
-        return _pylock(selected.release, indexes)
+        return _pylock(selected.release, indexes, observer)
     return _requirements(selected.release, project.addresses)
 
 
@@ -60,33 +64,53 @@ def _requirements(release: Release, addresses: Mapping[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _pylock(release: Release, indexes: Indexes) -> str:
+def _pylock(release: Release, indexes: Indexes, observer: Observer) -> str:
     from registry.packages.http import Client
-    from registry.packages.python.simple import locked_wheels
+    from registry.packages.python.simple import is_on_host, locked_wheels
+
+    mirrored: set[str] = set()
 
     def entry(package: Package) -> dict[str, Any]:
-        index = indexes[package.index]
-        wheels = [
-            {
-                "name": wheel.file.filename,
-                "url": without_credentials(wheel.file.url),
-                "hashes": {"sha256": package.wheels[wheel.suffix].removeprefix("sha256:")},
-            }
-            for wheel in locked_wheels(client, index, package)
-        ]
+        index, own = indexes[package.index], indexes.recorded(package.index)
+        wheels = sorted(locked_wheels(client, index, package), key=lambda x: x.file.filename)
         if not wheels:
             raise UnavailableError(f"index {index.alias!r} no longer has {package.requirement}")
+        if own != index.url and any(is_on_host(index, wheel.file.url) for wheel in wheels):
+            mirrored.add(index.alias)
+        advance()
         marker = {"marker": package.marker} if package.marker else {}
-        head = {"name": package.name, "version": package.version, **marker, "index": index.url}
-        return {**head, "wheels": wheels}
+        head = {"name": package.name, "version": package.version, **marker, "index": own}
+        return {**head, "wheels": [_wheel(x.file, package.wheels[x.suffix]) for x in wheels]}
 
-    with Client(offline=indexes.offline) as client:
-        packages = parallel_map(entry, [each for each in release.packages if each.wheels], 8)
+    wanted = [each for each in release.packages if each.wheels]
+    wanted.sort(key=lambda package: (package.name, Version(package.version)))
+    with (
+        Client(offline=indexes.offline) as client,
+        observer.activity("Asking for addresses", len(wanted)) as advance,
+    ):
+        packages = parallel_map(entry, wanted, 8)
+    for alias in sorted(mirrored):
+        # The format needs an address for each file, and an index may keep its files anywhere.
+        observer.warn(
+            f"the wheels' addresses are the mirror's, since only index {alias!r} knows its own; "
+            "to share this file, export it without a mirror"
+        )
     document = {
         "lock-version": "1.0",
-        "created-by": "backend-registry",
         "requires-python": release.requires_python,
+        "created-by": "backend-registry",
         "packages": packages,
     }
     Pylock.from_dict(document)
     return tomlkit.dumps(document)
+
+
+def _wheel(file: "File", digest: str) -> dict[str, Any]:
+    fields = {
+        "name": file.filename,
+        "upload-time": file.uploaded,
+        "url": without_credentials(file.url),
+        "size": file.size,
+        "hashes": {"sha256": digest.removeprefix("sha256:")},
+    }
+    return {name: value for name, value in fields.items() if value is not None}

@@ -68,6 +68,10 @@ class Indexes:
             credentials = next(filter(None, map(_environment_credentials, names)), None)
         return Index(alias, without_credentials(address).rstrip("/"), credentials)
 
+    def recorded(self, alias: str) -> str:
+        """The index's own address, whichever mirror stands for it."""
+        return without_credentials(self._addresses[self[alias].alias]).rstrip("/")
+
     def share_a_mirror(self, one: str, other: str) -> bool:
         return self[one].url == self[other].url and self._addresses[one] != self._addresses[other]
 

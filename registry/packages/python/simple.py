@@ -15,7 +15,7 @@ from registry.packages.python.lock import Package
 from registry.packages.python.pages import File, Wheel, parse_page, wheels_in
 from registry.support.digests import file_digest
 from registry.support.files import read_bytes
-from registry.support.urls import redact
+from registry.support.urls import is_http, redact
 
 WHEEL_LIMIT = 16 * 2**30
 _ACCEPT = (
@@ -77,9 +77,19 @@ def hash_of(client: Client, index: Index, url: str) -> str:
 
 def authorization(index: Index, url: str) -> str | None:
     """The index's credentials, for addresses on its own host only."""
-    if index.credentials and urlsplit(url)[:2] == urlsplit(index.url)[:2]:
+    if index.credentials and is_on_host(index, url):
         return basic_authorization(*index.credentials)
     return None
+
+
+def is_on_host(index: Index, url: str) -> bool:
+    """An index may spell out its default port in its links."""
+    return is_http(url) and _origin(url) == _origin(index.url)
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _local_path(url: str) -> Path:

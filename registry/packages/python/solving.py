@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from registry.errors import ConflictError, UnavailableError
@@ -41,6 +43,7 @@ def solve(
     """``alias`` is the backend's index. A dependency comes from there too if it is there."""
     version = str(offer.version)
     pythons = {minor for minor in offer.pythons if minor >= OLDEST_PYTHON}
+    oldest = _oldest_python(offer, min(pythons))
     # Workers need numpy even where the backend does not. === keeps 2.0+cpu from matching 2.0.
     wanted = [f"{plugin.project}==={version}", "numpy", *plugin.bounds_of(version)]
     variables = indexes[DEFAULT_INDEX].uv_variables("UV_DEFAULT_INDEX")
@@ -58,7 +61,7 @@ def solve(
             flags += ("--exclude-newer-package", f"{plugin.project}=false")
         return uv.isolated(
             *uv.COMPILE,
-            *("--universal", "--python-version", f"3.{min(pythons)}", "--only-binary", ":all:"),
+            *("--universal", "--python-version", oldest, "--only-binary", ":all:"),
             *("--index-strategy", "first-index", "--format", form, *flags),
             stdin="\n".join(wanted),
             variables=variables,
@@ -88,10 +91,21 @@ def solve(
     packages = []
     for entry in solution["packages"]:
         is_bound = entry["name"] == plugin.project or entry["name"] in bound
-        package = _package(entry, indexes[alias if is_bound else DEFAULT_INDEX], pythons, client)
+        index = indexes[alias if is_bound else DEFAULT_INDEX]
+        package = _package(entry, index, pythons, oldest, client)
         via = names.intersection(askers.get((package.name, Version(package.version)), ()))
         packages.append(replace(package, via=tuple(sorted(via))))
     return Release(plugin.name, version, f">=3.{min(pythons)}", attempt, tuple(packages))
+
+
+def _oldest_python(offer: Offer, minor: int) -> str:
+    """uv reads 3.10 as 3.10.0, and finds no solution for a release that needs 3.10.2."""
+    declared = []
+    for wheel in offer.wheels:
+        with suppress(InvalidSpecifier):
+            declared.append(SpecifierSet(wheel.file.requires_python or ""))
+    allowed = (n for n in range(100) if any(f"3.{minor}.{n}" in each for each in declared))
+    return f"3.{minor}.{next(allowed, 0)}".removesuffix(".0")
 
 
 def _raise_unless_date_is_to_blame(error: uv.UvError, release: str, as_of: str) -> None:
@@ -102,7 +116,9 @@ def _raise_unless_date_is_to_blame(error: uv.UvError, release: str, as_of: str) 
         raise ConflictError(message, hint="Leave this release out of `versions`.") from None
 
 
-def _package(entry: dict[str, Any], index: Index, pythons: set[int], client: Client) -> Package:
+def _package(
+    entry: dict[str, Any], index: Index, pythons: set[int], oldest: str, client: Client
+) -> Package:
     wheels = {}
     for wheel in entry.get("wheels", []):
         url = wheel.get("url") or Path(wheel["path"]).absolute().as_uri()
@@ -111,6 +127,6 @@ def _package(entry: dict[str, Any], index: Index, pythons: set[int], client: Cli
             digest = wheel.get("hashes", {}).get("sha256") or hash_of(client, index, url)
             wheels[suffix] = f"sha256:{digest.lower()}"
     # Once a solution forks, uv repeats the lowest Python on every package.
-    is_always = entry.get("marker", "") in ("", f"python_full_version >= '3.{min(pythons)}'")
+    is_always = entry.get("marker", "") in ("", f"python_full_version >= '{oldest}'")
     marker = "" if is_always else str(Marker(entry["marker"]))
     return Package(entry["name"], str(Version(entry["version"])), index.alias, marker, wheels)

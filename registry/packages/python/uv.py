@@ -15,7 +15,7 @@ from registry.support.urls import redact
 # Of the user's UV_ variables, only these pass: they change how files arrive, not which.
 _HARMLESS = re.compile(
     r"UV_(CACHE_DIR|NO_CACHE|LINK_MODE|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST"
-    r"|KEYRING_PROVIDER|CREDENTIALS_DIR|LOCK_TIMEOUT|HTTP_\w+|CONCURRENT_\w+)"
+    r"|KEYRING_PROVIDER|CREDENTIALS_DIR|(LOCK|REQUEST)_TIMEOUT|HTTP_\w+|CONCURRENT_\w+)"
 )
 _ALWAYS = ("--color", "never", "--no-progress")
 COMPILE = ("pip", "compile", "-", "--no-header", "--python", sys.executable)
@@ -31,14 +31,17 @@ def isolated(
     variables: Mapping[str, str] | None = None,
     offline: bool = False,
 ) -> str:
-    """Run uv without the user's configuration, and return what it prints."""
+    """Run uv without the user's configuration, and return what it prints.
+
+    ``variables`` name the indexes that it may ask.
+    """
     environment = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("UV_") or _HARMLESS.fullmatch(name)
     }
-    if bundle := certificate_bundle():
-        environment["SSL_CERT_DIR" if Path(bundle).is_dir() else "SSL_CERT_FILE"] = bundle
+    if variables and not offline:
+        environment |= _authorities()
     flags = ["--no-config", "--no-python-downloads", *(["--offline"] if offline else [])]
     return _run([*arguments, *flags], stdin, {**environment, **(variables or {})})
 
@@ -56,6 +59,24 @@ def builtin_index() -> str:
     raise UnavailableError(
         "uv has no default index",
         hint='Give one in the manifest: [indexes] default = "https://...".',
+    )
+
+
+def _authorities() -> dict[str, str]:
+    """uv trusts its own list or, in place of that, the user's. We add the system's to either."""
+    import ssl
+
+    import certifi
+
+    bundle = certificate_bundle()
+    if bundle is None and sys.platform in ("win32", "darwin"):
+        return {"UV_SYSTEM_CERTS": "true"}
+    folders = [os.environ.get("SSL_CERT_DIR") or ssl.get_default_verify_paths().capath]
+    if bundle and Path(bundle).is_dir():
+        folders, bundle = [bundle, *folders], None
+    joined = os.pathsep.join(filter(None, folders))
+    return {"SSL_CERT_FILE": bundle or certifi.where()} | (
+        {"SSL_CERT_DIR": joined} if joined else {}
     )
 
 
