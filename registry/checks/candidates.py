@@ -17,14 +17,13 @@ from registry.environments.environment import (
 from registry.errors import InputError, UnavailableError
 from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.hooks.loading import installed
-from registry.packages.python.constraints import read_constraints
+from registry.packages.python.constraints import both, read_constraints
 from registry.packages.python.lock import Release
 from registry.packages.python.selection import Selector
 from registry.packages.python.versions import Versions, parse_versions, split_target
 from registry.results.merging import version_order
 from registry.runtime.references import module_of
 from registry.support.digests import code_digest, digest
-from registry.support.observer import Observer
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +61,8 @@ def find_candidates(
     """Targets add up. Backends come in the order given, and their releases oldest first."""
     named = map(split_target, targets)
     wanted = [(installed().backend(name), parse_versions(versions)) for name, versions in named]
-    if settings.constraints is not None:
-        wanted = _constrained(wanted, Path(settings.constraints), settings.observer)
+    if settings.constraints:
+        wanted = list(_constrained(wanted, settings))
     for name in settings.options:
         if wanted and not any(name in plugin.options for plugin, _ in wanted):
             wanted[0][0].configure({name: ""})
@@ -76,24 +75,23 @@ def find_candidates(
     return [own[version] for own in found.values() for version in sorted(own, key=version_order)]
 
 
-def _constrained(
-    wanted: Iterable[tuple[BackendPlugin, Versions]], path: Path, observer: Observer
-) -> list[tuple[BackendPlugin, Versions]]:
+def pinnable_projects() -> set[str]:
     """An oracle's distribution is an everyday library, so a pin on it is not about the oracle."""
-    projects = {plugin.project for plugin in installed().backends.values() if not plugin.oracle}
-    limits = read_constraints(path, projects)
-    narrowed = []
+    return {plugin.project for plugin in installed().backends.values() if not plugin.oracle}
+
+
+def _constrained(
+    wanted: Iterable[tuple[BackendPlugin, Versions]], settings: Settings
+) -> Iterator[tuple[BackendPlugin, Versions]]:
+    paths = [*map(Path, settings.constraints)]
+    limits = read_constraints(paths, pinnable_projects())
     for plugin, versions in wanted:
-        if limit := limits.get(plugin.project):
-            both = (x & y for x in versions.alternatives for y in limit.alternatives)
-            versions = Versions(tuple(both))
-        elif not plugin.oracle:
-            cause = f"it does not limit the versions of {plugin.project}"
+        if plugin.project not in limits and not plugin.oracle:
+            cause = f"{', '.join(map(str, paths))}: any release of {plugin.project} is allowed"
             if not limits:
-                raise InputError(cause, file=path, hint="`registry check --pin` writes a pin.")
-            observer.warn(f"{path}: {cause}, so any release could be installed")
-        narrowed.append((plugin, versions))
-    return narrowed
+                raise InputError(cause, hint="`registry check --pin` writes a pin.")
+            settings.observer.warn(cause)
+        yield plugin, both(versions, limits.get(plugin.project, Versions()))
 
 
 def _candidates(

@@ -1,9 +1,10 @@
-"""Spell the command that runs one cell of the matrix again."""
+"""Spell paths, and the command that runs one cell of the matrix again, as a user would."""
 
 import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from registry.checks.candidates import Candidate
 from registry.checks.settings import Settings
@@ -21,6 +22,12 @@ def rerun_command(arguments: Sequence[str], candidate: Candidate, settings: Sett
     if settings.timeout != Settings.timeout:
         words += ["--timeout", f"{settings.timeout:g}"]
     return shell_line(["registry", *words, "--fresh"])
+
+
+def shown_path(path: Path) -> str:
+    """From the working folder, if it is below that."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def shell_line(words: Iterable[str]) -> str:

@@ -7,11 +7,10 @@ from registry.checks.candidates import Candidate
 from registry.checks.conformance import case_subject, select_cases
 from registry.checks.matrix import Subject, fingerprint
 from registry.checks.models.plan import model_content, request_digest
-from registry.checks.models.request import ONNX, ModelCheck, manifest_checks
+from registry.checks.models.request import ONNX, ModelCheck, backend_name, manifest_checks
 from registry.hooks.backends import BackendPlugin
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
-from registry.packages.python.versions import split_target
 from registry.support.digests import file_digest
 
 Fingerprints = dict[str, set[str]]
@@ -43,17 +42,13 @@ def current_fingerprints(
 def named_backends(project: Project) -> list[BackendPlugin]:
     """Those in ``[backends]``, and those that a model names, but for static ones."""
     targets = [*project.targets, *(x for each in manifest_checks(project) for x in each.backends)]
-    names = dict.fromkeys(map(_backend_name, targets))
+    names = dict.fromkeys(map(backend_name, targets))
     return [installed().backends[name] for name in names if name in installed().backends]
-
-
-def _backend_name(target: str) -> str:
-    return installed().any_backend(split_target(target)[0]).name
 
 
 def _applies(check: ModelCheck, plugin: BackendPlugin) -> bool:
     """A target's specifier does not excuse other releases: they are just unchecked."""
-    named = not check.backends or plugin.name in map(_backend_name, check.backends)
+    named = not check.backends or plugin.name in map(backend_name, check.backends)
     return named and check.format in plugin.formats
 
 

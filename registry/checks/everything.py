@@ -1,12 +1,13 @@
 """``check``: all that the manifest asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from registry.checks.commands import shown_path
 from registry.checks.conformance import run_cases, select_cases
 from registry.checks.matrix import Matrix
-from registry.checks.models.check import Report, conclude, run_models
-from registry.checks.models.request import requested_checks
+from registry.checks.models.check import Report, conclude, run_models, with_pins_judged
+from registry.checks.models.request import ModelCheck, requested_checks
 from registry.checks.settings import Settings
 from registry.checks.static import running
 from registry.errors import InputError
@@ -16,8 +17,14 @@ from registry.support.findings import Finding
 _MOST_CHANGES = 8
 
 
-def check(*, pin: bool = False, settings: Settings | None = None) -> Report:
-    """Check the project's locks, then its models and the default suites on its backends."""
+def check(
+    *, backends: Iterable[str] = (), pin: bool = False, settings: Settings | None = None
+) -> Report:
+    """Check the project's locks and pins, its models, and the default suites on its backends.
+
+    ``backends`` holds targets to use in place of the manifest's.
+    """
+    given = list(backends)
     with Matrix(settings or Settings()) as matrix:
         findings = list(_stale_locks(matrix))
         manifest = matrix.project.manifest
@@ -27,11 +34,13 @@ def check(*, pin: bool = False, settings: Settings | None = None) -> Report:
                 file=matrix.project.manifest_path or Path(matrix.settings.directory),
                 hint="List them in registry.toml; `registry init` writes a starter.",
             )
-        checks = requested_checks((), None, matrix.project) if manifest.models else []
+        options = ModelCheck("", backends=given)
+        checks = requested_checks((), options, matrix.project) if manifest.models else []
         models, more = run_models(matrix, checks)
         targets = [*manifest.backends, *(x for model in manifest.models for x in model.backends)]
-        cases = run_cases(matrix, running(matrix, targets), select_cases(()))
-        return conclude(matrix, [*cases, *models], [*findings, *more], pin=pin)
+        cases = run_cases(matrix, running(matrix, given or targets), select_cases(()))
+        report = conclude(matrix, [*cases, *models], [*findings, *more], pin=pin)
+        return report if given and not pin else with_pins_judged(matrix, report)
 
 
 def _stale_locks(matrix: Matrix) -> Iterator[Finding]:
@@ -51,7 +60,7 @@ def _stale_locks(matrix: Matrix) -> Iterator[Finding]:
             yield Finding(
                 "lock-out-of-date",
                 "error",
-                str(each.lock),
+                shown_path(each.lock),
                 None,
                 message,
                 "Run `registry resolve`.",

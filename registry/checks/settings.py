@@ -1,7 +1,7 @@
 """What every check lets its caller choose."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from registry.packages.python.versions import Pick
@@ -13,8 +13,8 @@ class Settings:
     directory: str | os.PathLike[str] = "."
     """Where to start looking for the project's manifest."""
     pick: Pick | None = None
-    constraints: str | os.PathLike[str] | None = None
-    """A constraints or requirements file. Every release that it allows is checked, and no other."""
+    constraints: Sequence[str | os.PathLike[str]] = ()
+    """Requirements files or locks. Every release that they allow is checked, and no other."""
     python: str | None = None
     """Check what is installed for this interpreter, and build nothing."""
     options: Mapping[str, object] = field(default_factory=dict)

@@ -1,24 +1,36 @@
 """``init``: write a first ``registry.toml``."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from packaging.version import Version
 
 from registry.checks.models.request import File, ModelCheck, entry_of, requested_checks
+from registry.checks.unity_starter import unity_starter
 from registry.errors import InputError
-from registry.hooks.backends import StaticBackend
+from registry.hooks.backends import BackendPlugin, StaticBackend
 from registry.hooks.loading import installed
+from registry.packages.python.constraints import project_pins
 from registry.packages.python.manifest import parse_manifest
 from registry.packages.python.plugin import MANIFESTS
 from registry.packages.python.project import BUNDLED_MANIFEST, Project, bundled_lock
 from registry.packages.python.versions import Pick, parse_versions, split_target
 from registry.support.files import open_regular, write_atomically
+from registry.support.observer import SILENT, Observer
 
 _RECENT = 3
+_HEAD = "# `registry resolve` locks this; `registry check` checks it.\n\n"
+_FOOT = """
+# Real inputs find more than generated ones. A model may also have:
+# inputs = "model.inputs.npz"
+# expected = "model.expected.npz"  # the right outputs, or else:
+# baseline = "NAME==VERSION"       # the release to agree with
+"""
 
 
 def init(
@@ -28,38 +40,52 @@ def init(
     options: ModelCheck | None = None,
     pick: Pick | None = None,
     directory: str | os.PathLike[str] = ".",
+    observer: Observer = SILENT,
 ) -> Path:
     """Write a manifest for those models and targets, and return its path.
 
-    ``options``, but for its path, go to each model.
+    ``options``, but for its path, go to each model. In a Unity project, what is not given is found.
     """
     folder, models = Path(directory), list(models)
     for existing in (folder / name for name in MANIFESTS):
         if existing.exists():
             raise InputError("already exists", file=existing, hint="Edit it instead.")
-    document = tomlkit.document()
-    document.add(tomlkit.comment("`registry resolve` locks this; `registry check` checks it."))
-    document["backends"] = tomlkit.table(is_super_table=True)
-    for name, versions in _wanted(list(backends) or [_first_bundled_backend()]).items():
-        document["backends"][name] = table = tomlkit.table()
-        if versions:
-            table.add("versions", "*" if "*" in versions else " || ".join(versions))
-        if versions or pick:
-            chosen = pick or ("all" if "".join(versions).count("==") > 1 else "minor")
-            table.add("pick", tomlkit.item(chosen).comment("all | minor | latest"))
-    if models:
-        checks = requested_checks(models, options, Project(folder))
-        document["models"] = [_entry(check, folder) for check in checks]
+    statics, found = unity_starter(folder, observer) or ([], [])
+    known = {entry["path"]: entry for entry in found}
+    entries = []
+    if chosen := models or [folder / path for path in known]:
+        for check in requested_checks(chosen, options, Project(folder)):
+            entry = _entry(_with_arrays(check, observer), folder)
+            entries.append(known.get(entry["path"], {}) | entry)
     elif options and replace(options, path="") != ModelCheck(""):
         raise InputError("those options are for models, and no model is named")
-    path, text = folder / MANIFESTS[0], tomlkit.dumps(document)
+    wanted = _wanted(list(backends) or statics or [_first_bundled_backend()], folder, observer)
+    path, text = folder / MANIFESTS[0], _render(wanted, pick, entries)
     if isinstance(faults := parse_manifest(text, path), list):
         raise InputError(faults[0].message, hint=faults[0].hint)
     write_atomically(path, text)
     return path
 
 
-def _wanted(targets: Iterable[str]) -> dict[str, list[str]]:
+def _render(
+    wanted: Mapping[str, Sequence[str]], pick: Pick | None, entries: Sequence[Mapping[str, Any]]
+) -> str:
+    document = tomlkit.document()
+    document["backends"] = tomlkit.table(is_super_table=True)
+    for name, versions in wanted.items():
+        document["backends"][name] = table = tomlkit.table()
+        if versions:
+            table.add("versions", "*" if "*" in versions else " || ".join(versions))
+        if versions or pick:
+            chosen = pick or ("all" if "".join(versions).count("==") > 1 else "minor")
+            table.add("pick", tomlkit.item(chosen).comment("all | minor | latest"))
+    if entries:
+        document["models"] = entries
+    is_generated = any(not entry.keys() & {"inputs", "demo", "prefab"} for entry in entries)
+    return _HEAD + tomlkit.dumps(document) + _FOOT * is_generated
+
+
+def _wanted(targets: Iterable[str], folder: Path, observer: Observer) -> dict[str, list[str]]:
     """By backend. A static one with no versions follows the project, and an oracle the host."""
     wanted: dict[str, list[str]] = {}
     for name, given in map(split_target, targets):
@@ -68,15 +94,43 @@ def _wanted(targets: Iterable[str]) -> dict[str, list[str]]:
         if isinstance(backend, StaticBackend):
             versions += [given] if given else []
         elif given or not backend.oracle:
-            versions.append(str(parse_versions(given)) or _recent(backend.name))
+            own = str(parse_versions(given)) or _from_pinned(backend, folder, observer)
+            versions.append(own or _recent(backend.name))
     return wanted
 
 
-def _entry(check: ModelCheck, folder: Path) -> dict[str, object]:
-    for file in filter(
-        None, (check.path, *check.inputs, *check.expected, check.demo, check.prefab)
-    ):
+def _from_pinned(backend: BackendPlugin, folder: Path, observer: Observer) -> str:
+    """From the oldest release that the project installs today."""
+    floors = {}
+    for path, limits in project_pins(folder, [backend.project]).items():
+        clauses = (x for each in limits.values() for own in each.alternatives for x in own)
+        for clause in (x for x in clauses if x.operator in ("==", ">=", "~=")):
+            with suppress(ValueError):
+                floors[Version(Version(clause.version.removesuffix(".*")).public)] = path
+    if not floors:
+        return ""
+    observer.note(f"starting from {backend.project} {min(floors)}, as in {floors[min(floors)]}")
+    return f">={min(floors)}"
+
+
+def _with_arrays(check: ModelCheck, observer: Observer) -> ModelCheck:
+    """Take up ``STEM.inputs.npz``, or ``inputs.npz`` beside a model that has a folder to itself."""
+    path = Path(check.path)
+    is_alone = sum(x.suffix == path.suffix for x in path.parent.glob("*")) == 1
+    for prefix in (f"{path.stem}.", "") if is_alone else (f"{path.stem}.",):
+        inputs, expected = (path.parent / f"{prefix}{x}.npz" for x in ("inputs", "expected"))
+        if inputs.is_file() and not (check.inputs or check.shape or check.samples):
+            answers = check.expected or [expected] * (expected.is_file() and not check.baseline)
+            observer.note(f"{path} is checked with {', '.join(map(str, [inputs, *answers]))}")
+            return replace(check, inputs=[inputs], expected=answers)
+    return check
+
+
+def _entry(check: ModelCheck, folder: Path) -> dict[str, Any]:
+    for file in filter(None, (check.path, *check.inputs, *check.expected, check.demo)):
         open_regular(Path(file)).close()
+    if check.prefab and not Path(check.prefab).exists():
+        raise InputError("no such file or folder", file=check.prefab)
     entry = entry_of(check, folder)
     if shape := entry.get("shape"):
         entry["shape"] = tomlkit.inline_table()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from registry.checks.models.check import Report
     from registry.checks.settings import Settings
     from registry.results.result import Result
+    from registry.support.findings import Finding
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -42,9 +43,10 @@ _SETTINGS = [
     click.option(
         "--constraints",
         "-c",
+        multiple=True,
         type=click.Path(),
         metavar="FILE",
-        help="Check just the releases that this constraints or requirements file allows.",
+        help="Check just what this requirements file, pyproject.toml or lock allows.",
     ),
     click.option(
         "--python",
@@ -100,34 +102,26 @@ def settings_from(values: Mapping[str, Any]) -> Iterator["Settings"]:
 
 
 def print_results(
-    results: Sequence["Result"], output_format: str, text: Callable[[], str], **fields: Any
+    results: Sequence["Result"],
+    output_format: str,
+    text: Callable[[], str],
+    findings: Sequence["Finding"] | None = None,
+    **fields: Any,
 ) -> None:
     """``fields`` go into the JSON document beside the results."""
     from registry.cli.output import print_json, show
 
     if output_format == "json":
-        print_json({"results": [vars(result) for result in results], **fields})
+        fields |= {} if findings is None else {"findings": [*map(vars, findings)]}
+        print_json({"results": [*map(vars, results)], **fields})
     elif output_format == "junit":
         from registry.reports.junit import junit_report
 
-        click.echo(junit_report(results))
+        click.echo(junit_report(results, findings or ()))
     else:
         show(text())
 
 
-def print_report(report: "Report", output_format: str) -> None:
-    from registry.reports.models_text import check_report
-
-    if output_format == "junit":
-        from registry.reports.junit import junit_report
-
-        click.echo(junit_report(report.results, report.findings))
-        return
-    print_results(
-        report.results,
-        output_format,
-        lambda: check_report(report),
-        safe=report.safe,
-        findings=[vars(finding) for finding in report.findings],
-        pinned=report.pinned,
-    )
+def print_report(report: "Report", output_format: str, text: Callable[["Report"], str]) -> None:
+    fields = {"safe": report.safe, "pinned": report.pinned}
+    print_results(report.results, output_format, lambda: text(report), report.findings, **fields)

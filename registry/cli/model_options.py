@@ -31,31 +31,42 @@ def _files(name: str, description: str) -> Callable[[_F], _F]:
     return click.option(name, multiple=True, type=click.Path(), metavar="NPZ", help=description)
 
 
-prefab = click.option(
+def _once(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if values[1:]:
+        raise click.BadParameter("give it once; in registry.toml, each model has its own")
+    return values[0] if values else None
+
+
+def _single(name: str, **details: Any) -> Callable[[_F], _F]:
+    """click would silently keep the last of several."""
+    return click.option(name, multiple=True, callback=_once, **details)
+
+
+prefab = _single(
     "--prefab",
     type=click.Path(),
-    metavar="FILE",
-    help="Compare a policy with the agents in this prefab or scene.",
+    metavar="PATH",
+    help="Compare a policy with the agents in this prefab, scene or folder.",
 )
-baseline = click.option(
-    "--baseline",
+backends = click.option(
+    "--backend",
+    "backends",
+    multiple=True,
     metavar="TARGET",
     shell_complete=completing.targets,
-    help="The release to compare the others with.",
+    help="Releases to run on, such as 'onnx>=1.18'.",
 )
 _OPTIONS = [
-    click.option(
-        "--backend",
-        "backends",
-        multiple=True,
-        metavar="TARGET",
-        shell_complete=completing.targets,
-        help="Releases to run on, such as 'onnx>=1.18'.",
-    ),
+    backends,
     _files("--inputs", "A sample's inputs; by default they are generated."),
     _files("--expected", "The right outputs for each --inputs."),
-    baseline,
-    click.option(
+    _single(
+        "--baseline",
+        metavar="TARGET",
+        shell_complete=completing.targets,
+        help="The release to compare the others with.",
+    ),
+    _single(
         "--demo", type=click.Path(), metavar="FILE", help="Replay this recording through a policy."
     ),
     prefab,

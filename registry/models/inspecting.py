@@ -34,6 +34,9 @@ def inspect(
         return {"kind": "demo", **summary}
     if npz is not None:
         raise InputError("--npz exports only .demo files", file=path)
+    if suffix in (".prefab", ".unity"):
+        hint = "Compare a policy with it: `registry inspect MODEL --prefab FILE`."
+        raise InputError("not a model or a demo", file=path, hint=hint)
     if suffix != ".onnx" and any(suffix in x.formats for x in installed().backends.values()):
         raise InputError(f"{suffix} files can run code, so only a worker opens them", file=path)
     from registry.models.summary import summarize_model

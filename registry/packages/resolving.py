@@ -7,6 +7,7 @@ from pathlib import Path
 from registry.errors import InputError
 from registry.hooks.ecosystems import Ecosystem, Resolution, ResolveRequest
 from registry.hooks.loading import installed
+from registry.packages.projects import nearest_project
 from registry.support.files import write_atomically
 from registry.support.observer import SILENT, Observer
 
@@ -41,9 +42,9 @@ def resolve(
 
 
 def find_manifests(place: Path) -> list[tuple[Ecosystem, Path]]:
-    """The manifests of the project in a folder, or the one that ``place`` itself is."""
+    """The manifests of the project at or above a folder, or the one that ``place`` itself is."""
     ecosystems = installed().ecosystems.values()
-    found = []
+    place, found = nearest_project(place) or place, []
     for ecosystem in ecosystems:
         if place.is_file():
             paths = [place for name in ecosystem.manifests if Path(name).name == place.name]

@@ -1,4 +1,4 @@
-"""The matrix for a terminal, and as JUnit, with platforms and options kept apart."""
+"""The matrix for a terminal, with platforms and options kept apart."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 from registry.checks.models.check import Report
 from registry.reports.findings import findings_text
 from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
-from registry.reports.junit import junit_report
 from registry.reports.results_text import problems, summary
 from registry.reports.text import one_line, paragraph, safe_line, sections, wide_table
 from registry.results.merging import is_stale
@@ -25,19 +24,6 @@ def matrix_text(report: Report) -> str:
         "\n".join(_safe(report)),
     ]
     return sections(*parts)
-
-
-def matrix_junit(report: Report) -> str:
-    lanes = lanes_of(report.results)
-    backends = [lane.backend for lane in lanes]
-    results = [
-        replace(result, version=f"{result.version} ({lane.place or 'unknown platform'})")
-        if backends.count(lane.backend) > 1
-        else result
-        for lane in lanes
-        for result in lane.results
-    ]
-    return junit_report(results, report.findings)
 
 
 def _lane(lane: Lane) -> Iterator[str]:

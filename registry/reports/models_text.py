@@ -1,13 +1,25 @@
 """Checks and bisections of a user's models, for a terminal."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from registry.checks.commands import shell_line, shown_path
 from registry.checks.models.check import Report
-from registry.reports.findings import findings_text
+from registry.checks.models.safe import safe_versions
+from registry.reports.findings import findings_summary, findings_text
 from registry.reports.results_text import problems, suites_table, summary
-from registry.reports.text import paragraph, printable, safe_line, sections, table, wide_table
+from registry.reports.text import (
+    one_line,
+    paragraph,
+    printable,
+    safe_line,
+    sections,
+    table,
+    wide_table,
+)
 from registry.results.result import Result, spans
 
 if TYPE_CHECKING:
@@ -24,14 +36,14 @@ def check_report(report: Report) -> str:
     safe = [safe_line(*each) for each in report.safe.items()]
     parts = [
         "\n".join(_setups(models)),
-        findings_text(report.findings),
         *problems(report.results),
         suites_table(cases),
         _models_table(models),
         "\n".join(_replays(models)),
-        _summary(report.results),
-        printable(f"Pinned in {report.pinned}") if report.pinned else "",
-        "\n".join(safe),
+        findings_text(report.findings),
+        _summary(report),
+        _pinned(report.pinned) if report.pinned else "",
+        "\n".join([*_newest(report), *safe]),
     ]
     return sections(*parts)
 
@@ -65,11 +77,25 @@ def bisection_report(found: "Bisection") -> str:
     return sections(*parts)
 
 
-def _summary(results: Sequence[Result]) -> str:
-    ran, static = ([x for x in results if x.static == wanted] for wanted in (False, True))
+def _pinned(path: Path) -> str:
+    name = shell_line([shown_path(path)])
+    rows = [["  install", f"pip install -c {name} ..."], ["  in CI", f"registry check -c {name}"]]
+    return f"Pinned in {one_line(shown_path(path))}\n{table(rows)}"
+
+
+def _newest(report: Report) -> Iterator[str]:
+    for backend, versions in safe_versions(report.results).items():
+        if versions[1:]:
+            yield f"Newest safe: {backend} {versions[-1]}"
+
+
+def _summary(report: Report) -> str:
+    ran, static = ([x for x in report.results if x.static == wanted] for wanted in (False, True))
     lines = [summary(ran)] if ran or not static else []
     if static:
         lines.append(paragraph(f"Static, from documentation and not run: {summary(static)}"))
+    if errors := [x for x in report.findings if x.severity == "error"]:
+        lines.append(f"{findings_summary(errors)} above")
     return "\n".join(lines)
 
 
@@ -106,8 +132,18 @@ def _models_table(results: Sequence[Result]) -> str:
             row[result.subject] = result
     subjects = list(dict.fromkeys(result.subject for result in results))
     rows = [[release, *(_cell(row.get(x)) for x in subjects)] for release, row in cells.items()]
-    names = [x if len(x) <= _WIDEST_NAME else f"...{x[3 - _WIDEST_NAME :]}" for x in subjects]
+    names = [
+        x if len(x) <= _WIDEST_NAME else f"...{x[3 - _WIDEST_NAME :]}" for x in _tails(subjects)
+    ]
     return wide_table([["", *names], *rows]) if rows else ""
+
+
+def _tails(paths: Sequence[str]) -> Iterator[str]:
+    """The shortest end of each path that no other has."""
+    ends = {x: [x[m.end() :] for m in re.finditer(r"^|[/\\]", x)][::-1] for x in paths}
+    counts = Counter(end for own in ends.values() for end in own)
+    for path, own in ends.items():
+        yield next((end for end in own if counts[end] == 1), path)
 
 
 def _cell(result: Result | None) -> str:

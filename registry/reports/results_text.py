@@ -26,13 +26,11 @@ def problems(results: Sequence[Result]) -> Iterator[str]:
     yield from map(_failure, failures[:_MOST_FAILURES])
     if more := len(failures[_MOST_FAILURES:]):
         yield f"... and {more} more failures; --format json lists them all."
-    causes: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    causes: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         if result.status == "unavailable":
-            causes[result.backend, result.message][result.version] = None
-    for (backend, message), versions in causes.items():
-        heading = paragraph(f"UNAVAILABLE {backend} {', '.join(versions)}")
-        yield f"{heading}\n{paragraph(message, 2)}"
+            causes[result.backend, result.message].append(result)
+    yield from (_unavailable(alike, results) for alike in causes.values())
     for backend, version in unchecked_releases(results):
         yield paragraph(f"UNCHECKED {backend} {version}: it supports none of these cases")
 
@@ -54,6 +52,17 @@ def summary(results: Sequence[Result]) -> str:
 
 def _releases(alike: Sequence[Result]) -> str:
     return f"{alike[0].backend} {', '.join(result.version for result in alike)}"
+
+
+def _unavailable(alike: Sequence[Result], results: Sequence[Result]) -> str:
+    """It names the models, unless nothing at all could be checked on those releases."""
+    releases = {(x.backend, x.version): x for x in alike}
+    is_partial = any(
+        x.status != "unavailable" and (x.backend, x.version) in releases for x in results
+    )
+    models = ", ".join(dict.fromkeys(x.subject for x in alike if is_partial and x.kind == "model"))
+    heading = f"UNAVAILABLE {models and f'{models} on '}{_releases(list(releases.values()))}"
+    return f"{paragraph(heading)}\n{paragraph(alike[0].message, 2)}"
 
 
 def _known(alike: Sequence[Result]) -> str:

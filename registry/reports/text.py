@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 _NARROWEST = 40
-_WORKFLOW_COMMAND = re.compile(r"^([ \t]*)::", re.MULTILINE)
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CONTINUATION = " `" if sys.platform == "win32" else " \\"
 # A quoted path is one word, as is a word with the mark that continues a command.
@@ -19,7 +19,8 @@ def width() -> int:
 
 
 def printable(text: str) -> str:
-    """``text`` with control characters spelled out, so that it cannot drive the terminal."""
+    """``text`` made unable to drive the terminal, or GitHub Actions with its older commands."""
+    text = text.replace("##[", "##\\[")
     return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
@@ -35,7 +36,7 @@ def sections(*parts: str) -> str:
 
 def fitted(text: str) -> str:
     """``text`` with its long lines folded, and no line that GitHub Actions would obey."""
-    room, lines = width(), []
+    room, lines = width(), list[str]()
     for line in printable(text).split("\n"):
         indent = len(line) - len(line.lstrip(" ")) + 4
         words = _WORD.findall(line.rstrip()) if len(line) > room else [line]
@@ -65,7 +66,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """Rows in left-aligned columns. The last one folds, where it has the room."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    room, lines = width(), []
+    room, lines = width(), list[str]()
     for *first, last in cells:
         start = "".join(cell.ljust(size + 2) for cell, size in zip(first, widths, strict=False))
         words = _WORD.findall(last.rstrip()) if len(start) < room - 20 else [last]

@@ -113,6 +113,8 @@ class State:
             runs[name] = current_runs(own, fingerprints, asked.expectations)
             options = installed().backend(name).configure(project.options(name))
             lacking += gaps([x for x in own if x.options == options], fingerprints, models)
+        if changed := ", ".join(dict.fromkeys(x.subject for x in lacking if x.subject in models)):
+            self._observer.note(f"releases are held back until `registry check` has run {changed}")
         locked = _locked_hashes(project, watch)
         return Evidence(asked.rules, runs, lacking, locked, time.monotonic())
 

@@ -10,7 +10,7 @@ VERSIONS = ["1.0", "1.1", "1.2", "2.0"]
 
 
 def allowed(path):
-    limits = read_constraints(path, {"toy-runtime"})
+    limits = read_constraints([path], {"toy-runtime"})
     return [x for x in VERSIONS if limits["toy-runtime"].admits(x)] if limits else "unlimited"
 
 
@@ -67,4 +67,60 @@ def test_the_gate_follows_the_pin_and_not_the_lock(toy):
     (toy.folder / "constraints.txt").write_text("numpy")
     run = toy.run(*gate)
     assert run.returncode == 2
-    assert "constraints.txt: it does not limit the versions of toy-runtime" in run.stderr
+    assert "constraints.txt: any release of toy-runtime is allowed" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "versions"),
+    [
+        (
+            "pyproject.toml",
+            '[project]\ndependencies = ["numpy", "Toy-Runtime<1.2"]',
+            ["1.0", "1.1"],
+        ),
+        ("pyproject.toml", '[tool.uv]\nconstraint-dependencies = ["toy-runtime==2"]', ["2.0"]),
+        ("pyproject.toml", "project = 1\npackage = [1]", "unlimited"),
+        ("pylock.toml", '[[packages]]\nname = "toy-runtime"\nversion = "1.1"', ["1.1"]),
+        ("pylock.toml", '[[packages]]\nname = "toy-runtime"', "unlimited"),
+        (
+            "poetry.lock",
+            'package = [{name="toy-runtime", version="1.0"}, {name="toy-runtime", version="2.0"}]',
+            ["1.0", "2.0"],
+        ),
+    ],
+)
+def test_it_reads_projects_and_locks(tmp_path, name, text, versions):
+    (tmp_path / name).write_text(text)
+    assert allowed(tmp_path / name) == versions
+
+
+def test_files_hold_together(tmp_path):
+    (tmp_path / "a.txt").write_text("toy-runtime>1.0")
+    (tmp_path / "b.txt").write_text("toy-runtime<2")
+    (limit,) = read_constraints(tmp_path.iterdir(), ["toy-runtime"]).values()
+    assert [*filter(limit.admits, VERSIONS)] == ["1.1", "1.2"]
+
+
+def test_check_notices_a_pin_on_a_release_that_it_did_not_pass(toy):
+    def findings(*arguments, code):
+        found = toy.json("check", *arguments, code=code)["findings"]
+        return {(x["file"], x["severity"], x["message"].rpartition(", ")[2]) for x in found}
+
+    toy.release("1.0", "skew()")
+    toy.release("2.0")
+    toy.manifest('[backends.toy]\nversions = ">=2"')
+    toy.run("resolve")
+    (toy.folder / "requirements.txt").write_text("toy-runtime==1.0")
+    (toy.folder / "pyproject.toml").write_text("[not ours")
+    assert findings("--pin", code=0) == {("requirements.txt", "warning", "which was not checked")}
+    (toy.folder / "requirements.txt").replace(toy.folder / "constraints.txt")
+    assert findings(code=1) == {("constraints.txt", "error", "which was not checked")}
+    assert findings("--backend=toy==2.0", code=0) == set()
+
+
+def test_one_model_cannot_set_the_pin_for_all(toy):
+    toy.release("1.0")
+    toy.manifest(f'[backends.toy]\n[[models]]\npath = "{toy.model()}"\n[[models]]\npath = "b.onnx"')
+    run = toy.run("check-model", "model.onnx", "--pin")
+    assert (run.returncode, "not being checked: b.onnx" in run.stderr) == (2, True)
+    assert not (toy.folder / "constraints.txt").exists()

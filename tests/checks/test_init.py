@@ -36,3 +36,20 @@ def test_it_writes_no_manifest_that_would_be_refused(toy, arguments, cause):
     run = toy.run("init", *arguments)
     assert (run.returncode, cause in run.stderr) == (2, True), run.stderr
     assert not (toy.folder / "registry.toml").exists()
+
+
+def test_it_starts_from_the_pinned_release_and_takes_up_arrays(toy):
+    (toy.folder / "requirements.txt").write_text("toy-runtime==1.18.*")
+    (toy.folder / "alone").mkdir()
+    models = [toy.model("a.onnx"), toy.model("b.onnx"), toy.model("alone/model.onnx")]
+    for name in ("a.inputs", "inputs", "alone/inputs", "alone/expected"):
+        toy.arrays(f"{name}.npz")
+    assert toy.run("init", *models, "--backend=toy").returncode == 0
+    assert tomllib.loads((toy.folder / "registry.toml").read_text()) == {
+        "backends": {"toy": {"versions": ">=1.18", "pick": "minor"}},
+        "models": [
+            {"path": "a.onnx", "inputs": ["a.inputs.npz"]},
+            {"path": "b.onnx"},
+            {"path": models[2], "inputs": ["alone/inputs.npz"], "expected": ["alone/expected.npz"]},
+        ],
+    }

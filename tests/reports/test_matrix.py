@@ -6,8 +6,9 @@ from markdown_it import MarkdownIt
 from registry import Finding, Report
 from registry.reports.grid import Row, lanes_of
 from registry.reports.html import html_report
+from registry.reports.junit import junit_report
 from registry.reports.markdown import markdown_report
-from registry.reports.matrix_text import matrix_junit, matrix_text
+from registry.reports.matrix_text import matrix_text
 from registry.reports.plots import BOTTOM, EXACT, NO_VALUE, TOP, error_plot
 from registry.reports.text import one_line
 from registry.results.merging import as_stale
@@ -67,7 +68,7 @@ def test_markdown_has_the_range_the_table_and_the_command():
 
 
 def test_junit_has_a_suite_for_each_release_on_each_platform():
-    suites = ElementTree.fromstring(matrix_junit(MIXED))
+    suites = ElementTree.fromstring(junit_report(MIXED.results, MIXED.findings))
     assert {x.get("name"): (x.get("failures"), x.get("errors")) for x in suites} == {
         "toy 1.9 (linux-x86_64)": ("1", "0"),
         "toy 1.10 (linux-x86_64)": ("0", "0"),
@@ -90,7 +91,7 @@ def test_text_stays_text_in_markdown():
 
 
 def test_text_stays_text_in_junit():
-    failure = ElementTree.fromstring(matrix_junit(ROUGH)).find(".//failure")
+    failure = ElementTree.fromstring(junit_report(ROUGH.results, ROUGH.findings)).find(".//failure")
     assert failure.get("message") == HOSTILE.replace("\x1b", "\ufffd")
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from registry import Report
 from registry.errors import InputError
 from registry.reports.html import html_report
+from registry.reports.junit import junit_report
 from registry.reports.markdown import markdown_report
-from registry.reports.matrix_text import matrix_junit, matrix_text
+from registry.reports.matrix_text import matrix_text
 from registry.results.documents import read_document
 from registry.results.merging import merge
 from tests.helpers.results import result, save
@@ -100,7 +101,7 @@ def test_a_bad_entry_is_named(tmp_path, fields, cause):
     [
         ("", "it is empty"),
         ('{"schema": 1,\n"results": [', "r.json:2: not valid JSON"),
-        ("[" * 5000, "not valid JSON"),
+        ("[" * 5000, "nested past the limit"),
         ("[]", '"schema": 1'),
         ('{"schema": 2, "results": []}', "schema 2 is newer"),
         ('{"schema": 1}', "results: field required"),
@@ -121,5 +122,5 @@ def test_whatever_is_accepted_can_be_shown(tmp_path, name, value):
     with suppress(InputError):
         report = Report(merge([read(tmp_path, verdict="mismatch", **{name: value})]))
         assert "mismatch" in html_report(report.results, safe={})
-        for show in (matrix_text, matrix_junit, markdown_report):
+        for show in (matrix_text, lambda x: junit_report(x.results, x.findings), markdown_report):
             assert "mismatch" in show(report)

@@ -1,5 +1,6 @@
 """Write the folder that goes with a bug report, and try its script."""
 
+import os
 import shutil
 import subprocess
 import zipfile
@@ -35,6 +36,13 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
     trim_blocks=True,
 )
+
+
+def default_folder(model: Path) -> Path:
+    """Named for all of the model's path below the working folder, so that no two share one."""
+    path = Path(os.path.relpath(model)) if model.absolute().is_relative_to(Path.cwd()) else model
+    folders = () if path.is_absolute() else [x for x in path.parent.parts if x != ".."]
+    return Path("-".join(["reproducer", *folders, path.stem])[-200:])
 
 
 def check_folder(folder: Path) -> None:

@@ -19,16 +19,14 @@ from registry.checks.bisect.nodes import (
 )
 from registry.checks.bisect.optimizers import Blame, blame_optimizers
 from registry.checks.bisect.outcome import Bisection, Boundary
-from registry.checks.bisect.reproducer import check_folder, write_reproducer
+from registry.checks.bisect.reproducer import check_folder, default_folder, write_reproducer
 from registry.checks.matrix import Matrix
 from registry.checks.models.oracles import Oracle, Oracles
 from registry.checks.models.policies import step_sample
-from registry.checks.models.request import ONNX, File, ModelCheck, requested_checks
+from registry.checks.models.request import ONNX, File, ModelCheck, backend_name, requested_checks
 from registry.checks.models.sweep import Sweep, sweep_models
 from registry.checks.settings import Settings
 from registry.errors import InputError, UnavailableError
-from registry.hooks.loading import installed
-from registry.packages.python.versions import split_target
 from registry.results.result import Result
 from registry.runtime import wire
 
@@ -47,10 +45,10 @@ def bisect(
     ):
         matrix.deadline = time.monotonic() + budget
         check = requested_checks([model], None, matrix.project)[0]
-        folder = Path(output or f"reproducer-{Path(check.path).stem}")
+        folder = Path(output) if output else default_folder(Path(check.path))
         check_folder(folder)
         targets = check.backends or matrix.project.targets
-        if len({installed().any_backend(split_target(x)[0]).name for x in targets}) > 1:
+        if len(set(map(backend_name, targets))) > 1:
             raise InputError("bisect follows one backend at a time", hint="Name it with --backend.")
         (sweep,) = sweep_models(matrix, [check], Path(scratch), always_prepare=True)
         judged = [result for result in sweep.results if result.verdict != "unavailable"]

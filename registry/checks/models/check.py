@@ -2,15 +2,24 @@
 
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from registry.checks.matrix import Matrix
-from registry.checks.models.pinning import CONSTRAINTS, constraint_lines, write_constraints
-from registry.checks.models.request import File, ModelCheck, requested_checks
+from registry.checks.models.pinning import constraint_lines, pin_findings, write_constraints
+from registry.checks.models.request import (
+    File,
+    ModelCheck,
+    backend_name,
+    manifest_checks,
+    requested_checks,
+)
 from registry.checks.models.safe import safe_requirements
 from registry.checks.models.sweep import sweep_models
 from registry.checks.settings import Settings
+from registry.errors import InputError
+from registry.packages.python.constraints import CONSTRAINTS
+from registry.packages.python.project import Project
 from registry.results.result import Result, exit_code
 from registry.support.findings import Finding
 
@@ -38,8 +47,27 @@ def check_model(
 ) -> Report:
     """Check those models, or else the manifest's. ``options``, but for its path, go to each."""
     with Matrix(settings or Settings()) as matrix:
-        results, findings = run_models(matrix, requested_checks(models, options, matrix.project))
-        return conclude(matrix, results, findings, pin=pin)
+        checks = requested_checks(models, options, matrix.project)
+        if pin:
+            _require_every_model(checks, matrix.project)
+        report = conclude(matrix, *run_models(matrix, checks), pin=pin)
+        return with_pins_judged(matrix, report) if pin else report
+
+
+def _require_every_model(checks: Sequence[ModelCheck], project: Project) -> None:
+    """The pin is the whole project's, so one model's answer must not widen it."""
+
+    def backends(check: ModelCheck) -> set[str]:
+        return set(map(backend_name, check.backends or project.targets))
+
+    paths = {Path(check.path).resolve() for check in checks}
+    pinned = {name for check in checks for name in backends(check)}
+    others = (x for x in manifest_checks(project) if Path(x.path).resolve() not in paths)
+    if left := [x.subject for x in others if pinned & backends(x)]:
+        raise InputError(
+            f"--pin would speak for models that are not being checked: {', '.join(left)}",
+            hint="Name no model, to check all that the manifest lists.",
+        )
 
 
 def run_models(matrix: Matrix, checks: Iterable[ModelCheck]) -> tuple[list[Result], list[Finding]]:
@@ -62,3 +90,9 @@ def conclude(
     if pin and not safe and any(result.static for result in results):
         matrix.settings.observer.warn("nothing is pinned: static verdicts verify no release")
     return Report(results, safe, findings, path if lines else None)
+
+
+def with_pins_judged(matrix: Matrix, report: Report) -> Report:
+    is_whole = not (matrix.settings.python or matrix.settings.constraints)
+    found = pin_findings(matrix.project.root, report.results, strict=is_whole)
+    return replace(report, findings=[*report.findings, *found])

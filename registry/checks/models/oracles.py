@@ -93,7 +93,7 @@ class Oracles:
         if target not in self._targets:
             # A baseline is what runs today, so the options being tried do not apply to it.
             settings = replace(
-                self._matrix.settings, python=None, pick=None, constraints=None, options={}
+                self._matrix.settings, python=None, pick=None, constraints=(), options={}
             )
             self._targets[target] = self._matrix.candidates([target], settings)
         return self._targets[target]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
+from registry.packages.python.versions import split_target
 
 if TYPE_CHECKING:
     from registry.packages.python.manifest import ModelEntry
@@ -90,6 +91,10 @@ def manifest_checks(project: Project) -> list[ModelCheck]:
     return [_check_from(entry, project.manifest_path.parent) for entry in project.manifest.models]
 
 
+def backend_name(target: str) -> str:
+    return installed().any_backend(split_target(target)[0]).name
+
+
 def entry_of(check: ModelCheck, folder: Path) -> dict[str, Any]:
     """The ``[[models]]`` entry that says the same in a manifest in ``folder``."""
     entry = {name: value for name, value in _given(check).items() if name != "name"}
@@ -143,6 +148,9 @@ def _overlay(base: ModelCheck, top: ModelCheck) -> ModelCheck:
 
 
 def _validated(check: ModelCheck) -> ModelCheck:
+    if os.path.isdir(check.path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        hint = "Name the models in it. In a Unity project, `registry init` finds them."
+        raise InputError("a folder, not a regular file", file=check.path, hint=hint)
     if check.inputs and (check.shape or check.samples):
         raise InputError("--shape and --samples are for generated inputs, not for --inputs")
     if not 1 <= (check.samples or 1) <= MOST_SAMPLES:

@@ -145,7 +145,8 @@ def _candidates_for(
         if not targets:
             raise InputError(
                 "no backend to check on",
-                hint="Give --backend, or list [backends] in registry.toml.",
+                hint="Give --backend, or list [backends] in registry.toml; `registry backends` "
+                "names them.",
             )
         if targets not in found:
             # Models that share a release share its workers.
@@ -160,7 +161,5 @@ def _candidates_for(
             raise InputError(f"{unable} cannot load {check.format} files", file=check.path)
         if unable:
             matrix.settings.observer.note(f"{check.subject} is not in a format for {unable}")
-        if check.demo and statics and not able:
-            matrix.settings.observer.warn(f"a static backend cannot replay {check.demo}")
         chosen.append((replace(check, backends=targets), able, statics))
     return chosen

@@ -108,5 +108,7 @@ def _opinions(
         yield f"second opinion: {others[-1]} agrees with the oracle"
     by_reference = not (check.expected or check.baseline or plan.oracle_target)
     cured = any(result.detail.get("unoptimized") == "pass" for result in raw.values())
+    if check.expected and not (agreeing or cured):
+        yield "nothing checked agrees with the expected outputs: are they this model's?"
     if by_reference and not (agreeing or cured):
         yield "nothing checked agrees with the reference, which can be wrong too"

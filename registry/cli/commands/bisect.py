@@ -34,7 +34,6 @@ def command(
     with checking.settings_from(values) as settings:
         found = bisect(check, output=output, budget=budget, settings=settings)
     fields = {name: value for name, value in vars(found).items() if name != "results"}
-    fields["findings"] = [vars(finding) for finding in found.findings]
     fields["boundaries"] = [
         {
             "before": each.before.version,

@@ -18,9 +18,10 @@ def command(models: tuple[str, ...], pin: bool, output_format: str, **values: An
     with --expected, else with --baseline, else with ONNX's reference evaluator.
     """
     from registry.checks.models.check import check_model
+    from registry.reports.models_text import check_report
 
     given = model_options.take_check(values)
     with checking.settings_from(values) as settings:
         report = check_model(models, options=given, pin=pin, settings=settings)
-    checking.print_report(report, output_format)
+    checking.print_report(report, output_format, check_report)
     raise SystemExit(report.exit_code)

@@ -12,11 +12,16 @@ from registry.cli import checking, model_options
 def command(models: tuple[str, ...], **values: Any) -> None:
     """Write a starter registry.toml.
 
-    It takes the options of check-model, so a command that worked once can be kept.
+    It starts from the release that the project pins, and takes up MODEL.inputs.npz and
+    MODEL.expected.npz. In a Unity project it finds the policies, their agents and their demos.
     """
     from registry.checks.starter import init
-    from registry.cli.output import show
+    from registry.cli.output import console, show
+    from registry.packages.python.project import find_project
 
     backends, pick = values.pop("backends"), values.pop("pick")
-    path = init(models, backends=backends, options=model_options.take_check(values), pick=pick)
-    show(f"Wrote {path}. Next: `registry resolve`, then `registry check`.")
+    given = model_options.take_check(values)
+    with console() as observer:
+        path = init(models, backends=backends, options=given, pick=pick, observer=observer)
+    first = "`registry resolve`, then " if find_project(path.parent).requests else ""
+    show(f"Wrote {path}. Next: {first}`registry check`.")

@@ -18,20 +18,16 @@ def command(files: tuple[str, ...], store: bool, output_format: str, **values: A
     with --format json, it merges them. The exit code is the one that those results call for.
     """
     from registry.checks.reporting import report
-    from registry.cli.output import show
     from registry.reports.html import html_report
     from registry.reports.markdown import markdown_report
-    from registry.reports.matrix_text import matrix_junit, matrix_text
+    from registry.reports.matrix_text import matrix_text
 
     with checking.settings_from(values) as settings:
         found = report(files, store=store, settings=settings)
-    if output_format == "json":
-        checking.print_report(found, output_format)
-    elif output_format == "html":
+    if output_format == "html":
         click.echo(html_report(found.results, safe=found.safe, findings=found.findings))
-    elif output_format == "text":
-        show(matrix_text(found))
+    elif output_format == "markdown":
+        click.echo(markdown_report(found))
     else:
-        writers = {"markdown": markdown_report, "junit": matrix_junit}
-        click.echo(writers[output_format](found))
+        checking.print_report(found, output_format, matrix_text)
     raise SystemExit(found.exit_code)

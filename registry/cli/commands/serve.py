@@ -47,5 +47,5 @@ def command(token: str | None, token_file: str | None, **values: Any) -> None:
     given = {name: value for name, value in values.items() if value is not None}
     with console() as observer:
         server = open_server(**given, token=token and token.strip(), observer=observer)
-    click.echo(f"Serving at {server.url}/")
+    click.echo(f"Serving at {server.url}/\nIndex for pip and uv: {server.url}/verified/simple/")
     server.run()

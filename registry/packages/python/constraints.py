@@ -1,8 +1,10 @@
-"""Read which versions a requirements or constraints file lets pip and uv install."""
+"""Read which versions a project's own files let pip and uv install."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -11,25 +13,70 @@ from packaging.utils import canonicalize_name
 from registry.errors import InputError
 from registry.packages.python.versions import Versions
 from registry.support.files import read_text
+from registry.support.toml import parse_toml
 
+CONSTRAINTS = "constraints.txt"
+PINNING_FILES = (
+    *(CONSTRAINTS, "requirements.txt", "pyproject.toml"),
+    *("uv.lock", "pylock.toml", "poetry.lock"),
+)
 _INCLUDE = re.compile(r"(?:-[rc]|--requirement\b|--constraint\b)[\s=]*(.+)")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LONGEST_LINE = 2000
-_MOST_FILES = 50
+_MOST_FILES = _MOST_LINES = 50
+_Line = tuple[Path, int | None, str]
 
 
-def read_constraints(path: Path, projects: Collection[str]) -> dict[str, Versions]:
-    """For those projects that it limits. What it allows on any platform is allowed."""
-    found: dict[str, list[Requirement]] = {}
-    for file, number, line in _lines(path, set()):
-        name = _NAME.match(line)
-        if name and (project := canonicalize_name(name[0])) in projects:
-            found.setdefault(project, []).append(_requirement(line, file, number))
-    limits = {project: _allowed(own) for project, own in found.items()}
-    return {project: versions for project, versions in limits.items() if all(versions.alternatives)}
+def read_constraints(paths: Iterable[Path], projects: Collection[str]) -> dict[str, Versions]:
+    """What the files allow together, on any platform, for those projects that they limit."""
+    limits: dict[str, Versions] = {}
+    for path in paths:
+        is_toml = path.suffix.lower() in (".toml", ".lock")
+        found: dict[str, list[Requirement]] = {}
+        for file, number, line in _toml_lines(path) if is_toml else _lines(path, set()):
+            name = _NAME.match(line)
+            if name and (key := canonicalize_name(name[0])) in projects:
+                found.setdefault(key, []).append(_requirement(line, file, number))
+        for project, own in found.items():
+            if len(own) > _MOST_LINES:
+                raise InputError(f"it names {project} more than {_MOST_LINES} times", file=path)
+            if all((allowed := _allowed(own)).alternatives):
+                limits[project] = both(limits.get(project, Versions()), allowed)
+    return limits
 
 
-def _lines(path: Path, seen: set[Path]) -> Iterator[tuple[Path, int, str]]:
+def project_pins(root: Path, projects: Collection[str]) -> dict[Path, dict[str, Versions]]:
+    """By file, for the usual ones. They are not ours, so one that cannot be read is passed over."""
+    pins = {}
+    for path in (root / name for name in PINNING_FILES):
+        with suppress(InputError):
+            pins[path] = read_constraints([path], projects)
+    return pins
+
+
+def both(these: Versions, those: Versions) -> Versions:
+    return Versions(tuple({x & y: None for x in these.alternatives for y in those.alternatives}))
+
+
+def _toml_lines(path: Path) -> Iterator[_Line]:
+    """A lock's packages, or the dependencies of a pyproject.toml and uv's constraints there."""
+    document = parse_toml(read_text(path), path)
+    packages = [*_listed(document, "package"), *_listed(document, "packages")]
+    for number, package in enumerate(x for x in packages if isinstance(x, dict)):
+        # A lock holds two versions of one package only for different platforms.
+        pin = f"=={package['version']} ; extra == '{number}'" if "version" in package else ""
+        yield path, None, f"{package.get('name', '')}{pin}"
+    for keys in (("project", "dependencies"), ("tool", "uv", "constraint-dependencies")):
+        yield from ((path, None, str(line).strip()) for line in _listed(document, *keys))
+
+
+def _listed(value: Any, *keys: str) -> list[Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, list) else []
+
+
+def _lines(path: Path, seen: set[Path]) -> Iterator[_Line]:
     if path.resolve() in seen:
         return
     if len(seen) == _MOST_FILES:
@@ -49,7 +96,7 @@ def _lines(path: Path, seen: set[Path]) -> Iterator[tuple[Path, int, str]]:
             yield path, first, line
 
 
-def _requirement(line: str, file: Path, number: int) -> Requirement:
+def _requirement(line: str, file: Path, number: int | None) -> Requirement:
     text = line.partition(" --")[0]
     try:
         if len(text) > _LONGEST_LINE:

@@ -41,6 +41,11 @@ def matching_offers(
     client: Client, index: Index, distribution: str, wanted: Versions, observer: Observer
 ) -> dict[Version, Offer]:
     """As with pip, only a pin reaches a yanked release."""
+    if index.url.rstrip("/").endswith("/verified/simple"):
+        observer.warn(
+            f"index {index.alias!r} offers only releases that are already verified, so no other "
+            "is checked; name its upstream as `default` under [indexes] in registry.toml"
+        )
     releases: dict[Version, list[Wheel]] = defaultdict(list)
     for wheel in project_wheels(client, index, distribution):
         if pythons_of(wheel.suffix):
