@@ -1,12 +1,11 @@
 """Read inputs and expected outputs from ``.npz`` files, and check them against the model."""
 
+import io
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -14,10 +13,16 @@ from numpy.typing import NDArray
 
 from registry.errors import InputError
 from registry.runtime.model import TensorSpec
-from registry.support.files import is_lfs_pointer, open_regular
+from registry.support.files import open_regular
+from registry.support.lfs import refuse_pointer
 
 Arrays = dict[str, NDArray[Any]]
 ARRAYS_LIMIT = 4 * 2**30
+ARRAY_COUNT_LIMIT = 100_000
+_STRING_BYTES = 128
+"""What each string costs as a Python object, however short."""
+_LONGEST_HEADER = 2**14
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _NUMBERED = re.compile(r"(\d{1,6})/(.+)", re.DOTALL)
 
 
@@ -42,50 +47,60 @@ def read_samples(paths: Sequence[Path], names: Collection[str]) -> list[tuple[Pa
 
 def read_arrays(path: Path) -> Arrays:
     with open_regular(path) as file:
-        if is_lfs_pointer(file.peek()):
-            raise InputError("a Git LFS pointer", file=path, hint="Run `git lfs pull`.")
+        refuse_pointer(file.peek(), path)
         try:
             with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > ARRAYS_LIMIT:
-                    raise InputError(f"over the limit of {ARRAYS_LIMIT >> 30} GiB", file=path)
-                return {
-                    member.filename.removesuffix(".npy"): _read_array(archive, member, path)
-                    for member in archive.infolist()
-                }
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            TokenError,
-            EOFError,
-            ValueError,
-            RuntimeError,
-        ) as e:
+                members = archive.infolist()
+                if len(members) > ARRAY_COUNT_LIMIT:
+                    raise InputError(
+                        f"it holds more than the limit of {ARRAY_COUNT_LIMIT:,} arrays", file=path
+                    )
+                if sum(_checked_size(archive, each, path) for each in members) > ARRAYS_LIMIT:
+                    raise InputError(
+                        f"its arrays pass the limit of {ARRAYS_LIMIT >> 30} GiB", file=path
+                    )
+                return {_name(each): _read_array(archive, each) for each in members}
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # numpy reads each header as Python, which can raise anything.
             raise InputError(
-                f"not an .npz file of arrays ({e})",
+                f"not an .npz file of arrays ({str(error)[:200]})",
                 file=path,
                 hint="Write it with numpy.savez(path, name=array). Pickles are never opened.",
             ) from None
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> NDArray[Any]:
+def _name(member: zipfile.ZipInfo) -> str:
+    return member.filename.removesuffix(".npy")
+
+
+def _checked_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> int:
+    """The bytes that an array will take, from its header alone."""
+    if member.compress_type not in _METHODS:
+        # zipfile unpacks these without a bound, however little is asked for.
+        raise ValueError("numpy never compresses in this way")
     with archive.open(member) as stream:
-        shape, _, dtype = _header(stream)
-        name = member.filename.removesuffix(".npy")
-        if dtype.hasobject:
-            raise InputError(
-                f"{name!r} is a pickled object, and opening one can run any code",
-                file=path,
-                hint="Save plain numeric or string arrays.",
-            )
-        if math.prod(shape) * dtype.itemsize > member.file_size:
-            raise InputError(f"{name!r} is truncated", file=path)
-        if dtype.kind not in "biufcSU":
-            raise InputError(f"{name!r} is {dtype}, which no model takes", file=path)
-        stream.seek(0)
+        shape, _, dtype = _header(io.BytesIO(stream.read(_LONGEST_HEADER)))
+    if dtype.hasobject:
+        raise InputError(
+            f"{_name(member)!r} is a pickled object, and opening one can run any code",
+            file=path,
+            hint="Save plain numeric or string arrays.",
+        )
+    if dtype.kind not in "biufcSU":
+        raise InputError(f"{_name(member)!r} is {dtype}, which no model takes", file=path)
+    count = math.prod(shape)
+    if not 0 <= count * dtype.itemsize <= member.file_size:
+        raise InputError(f"{_name(member)!r} is truncated", file=path)
+    return count * (dtype.itemsize + _STRING_BYTES * (dtype.kind in "SU"))
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as stream:
         array: NDArray[Any] = np.lib.format.read_array(stream, allow_pickle=False)
-    if dtype.kind in "SU":
-        return (np.char.decode(array) if dtype.kind == "S" else array).astype(object)
-    return array.astype(dtype.newbyteorder("="), copy=False)
+    if array.dtype.kind in "SU":
+        return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -8,23 +8,30 @@ from pathlib import Path
 from registry.errors import InputError
 from registry.support.files import is_readable, read_text
 
+PIP_CONFIG_LIMIT = 2**20
+
+
+class _Parser(configparser.RawConfigParser):
+    def optionxform(self, optionstr: str) -> str:
+        """pip takes ``index-url``, ``Index_URL`` and ``--index-url`` for one option."""
+        return optionstr.lower().replace("_", "-").removeprefix("--")
+
 
 def pip_setting(name: str) -> str | None:
     """The value that ``pip install`` would use for an option such as ``index-url``."""
     if value := os.environ.get("PIP_" + name.upper().replace("-", "_"), "").strip():
         return value
-    parser = configparser.RawConfigParser(strict=False)
+    parser = _Parser(strict=False)
     for path in filter(is_readable, _files()):
         try:
-            parser.read_string(read_text(path))
+            parser.read_string(read_text(path, PIP_CONFIG_LIMIT))
         except configparser.Error as error:
             # The parser's own message quotes the line, which may hold a password.
             line = getattr(error, "lineno", None)
             raise InputError("not a valid pip configuration", file=path, line=line) from None
     for section in ("install", "global"):
-        for key in (name, name.replace("-", "_")):
-            if value := parser.get(section, key, fallback="").strip():
-                return value
+        if value := parser.get(section, name, fallback="").strip():
+            return value
     return None
 
 

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from registry.errors import InputError
 from registry.recordings import limits, messages
+from registry.support.lfs import refuse_pointer
 
 HEADER_BYTES = 33
 BLOCK_BYTES = 2**17
@@ -151,8 +152,7 @@ def _length(data: bytes, at: int, base: int) -> tuple[int, int]:
 
 
 def _metadata(head: bytes) -> Any:
-    if head.startswith(b"version https://"):
-        raise InputError("a Git LFS pointer, not a demo", hint="Run `git lfs pull`.")
+    refuse_pointer(head)
     if not head or head[0] >= HEADER_BYTES:
         raise InputError("not a demo: it does not start with a demo's metadata")
     if len(head) <= HEADER_BYTES:

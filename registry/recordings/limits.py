@@ -8,3 +8,6 @@ ACTIONS = 2**20
 """Continuous actions, and the choices in all discrete branches."""
 ARRAY_BYTES = 2**33
 """What one call may return."""
+RATIO = 10_000
+ANY_RATIO_BELOW = 2**30
+"""The arrays of a whole file, over its size. A blank image of 1024 by 1024 comes to 4,000."""

@@ -35,10 +35,11 @@ class DemoReader:
             (frame,) = next(self._blocks(file, 1))
             self.observations = observations.describe(_first_record(frame).agent.observations)
             self.actions = _action_spec(layout.brain)
+            self._row_bytes = row_bytes(self.observations, self.actions)
+            _check_ratio(len(self) * self._row_bytes, os.fstat(file.fileno()).st_size)
         self.name = messages.text(layout.metadata.name)
         self.behavior = messages.text(layout.brain.name)
         self.warnings = (layout.problem,) if layout.problem else ()
-        self._row_bytes = row_bytes(self.observations, self.actions)
         for problem in self.warnings:
             if observer:
                 observer.warn(f"{self.path}: {problem}")
@@ -116,6 +117,12 @@ class DemoReader:
 def read_demo(path: str | os.PathLike[str]) -> Records:
     """Every whole record of a demo, as arrays."""
     return DemoReader(path).read()
+
+
+def _check_ratio(unpacked: int, size: int) -> None:
+    """Streaming bounds the memory, but a small file of blank images could still take hours."""
+    if unpacked > max(limits.ANY_RATIO_BELOW, limits.RATIO * size):
+        raise InputError(f"its arrays pass the limit of {limits.RATIO:,} times its own size")
 
 
 def _identity(file: BinaryIO) -> tuple[int, int]:

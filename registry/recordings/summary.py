@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def summarize_demo(path: str | os.PathLike[str], *, observer: Observer = SILENT)
     ranges = [(math.inf, -math.inf)] * len(demo.observations)
     doubts: dict[str, int] = {}
     first = 0
-    for batch in demo.batches():
+    for batch in _with_progress(demo, observer):
         dones, ends_done = dones + int(batch.dones.sum()), bool(batch.dones[-1])
         reward += float(batch.rewards[np.isfinite(batch.rewards)].sum(dtype=np.float64))
         ranges = list(map(_widened, ranges, batch.observations))
@@ -56,9 +57,17 @@ def export_demo(
     demo, target = DemoReader(path, observer=observer), Path(out)
     if os.path.exists(target) and target.samefile(demo.path):  # noqa: PTH110 (it never raises)
         raise InputError("the export would overwrite the demo itself", file=target)
-    arrays: dict[str, Any] = demo.read().arrays()
-    with replacing(target) as file:
+    with observer.activity(f"Writing {target.name}"), replacing(target) as file:
+        arrays: dict[str, Any] = demo.read().arrays()
         np.savez(file, **arrays)
+
+
+def _with_progress(demo: DemoReader, observer: Observer) -> Iterator[Records]:
+    activity = f"Reading {demo.path.name}"
+    with observer.activity(activity, len(demo)):
+        for batch in demo.batches():
+            yield batch
+            observer.advance(activity, len(batch))
 
 
 def _widened(bounds: tuple[float, float], array: Any) -> tuple[float, float]:

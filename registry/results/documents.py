@@ -1,6 +1,7 @@
 """Read the JSON that the checking commands print, trusting none of it."""
 
 import json
+import math
 import re
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,13 +14,17 @@ from registry.hooks.loading import installed
 from registry.results.result import VERDICTS, Result
 from registry.support.files import read_text
 from registry.support.findings import Finding, Severity
+from registry.support.parsing import load_json, without_repeats
 
 SCHEMA = 1
-LIMIT = 512 * 2**20
+RESULTS_LIMIT = 256 * 2**20
 _HINT = "Give what check, check-backend or check-model printed with --format json."
 _CASE = re.compile(r"([a-z0-9_-]+)/[\w.+=/-]+")
 _SUFFIX = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
 _Flag = Annotated[bool, Field(strict=True)]
+# Only the first fault is shown, and a million of them would fill the memory.
+_FAIL_FAST = Field(fail_fast=True)
+_Texts = Annotated[tuple[str, ...], _FAIL_FAST]
 
 
 class _Detail(BaseModel):
@@ -28,7 +33,7 @@ class _Detail(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     error: Annotated[float, Field(strict=True)] | None = None
-    notes: list[str] | None = None
+    notes: Annotated[list[str], _FAIL_FAST] | None = None
 
 
 class _Result(BaseModel):
@@ -39,7 +44,7 @@ class _Result(BaseModel):
     kind: Literal["case", "model"] | None = None
     message: str | None = None
     oracle: str | None = None
-    operators: tuple[str, ...] | None = None
+    operators: _Texts | None = None
     expected: _Flag | None = None
     reason: str | None = None
     static: _Flag | None = None
@@ -47,7 +52,7 @@ class _Result(BaseModel):
     options: dict[str, Any] | None = None
     platform: str | None = None
     python: str | None = None
-    wheels: tuple[str, ...] | None = None
+    wheels: _Texts | None = None
     fingerprint: str | None = None
     checked: str | None = None
     rerun: str | None = None
@@ -63,8 +68,8 @@ class _Finding(BaseModel):
 
 
 class _Document(BaseModel):
-    results: list[_Result]
-    findings: list[_Finding] = []
+    results: Annotated[list[_Result], _FAIL_FAST]
+    findings: Annotated[list[_Finding], _FAIL_FAST] = []
 
 
 def read_document(path: Path) -> tuple[list[Result], list[Finding]]:
@@ -86,17 +91,18 @@ def read_document(path: Path) -> tuple[list[Result], list[Finding]]:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    text = read_text(path, LIMIT)
+    text = read_text(path, RESULTS_LIMIT)
     if not text.strip():
         raise InputError("it is empty", file=path, hint="Did the job that wrote it finish?")
     try:
-        # Python writes NaN and Infinity, which would make our own output invalid JSON.
-        data = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=lambda _: None)
+        data = load_json(
+            text, object_pairs_hook=without_repeats, parse_constant=_finite, parse_float=_finite
+        )
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg}"
         raise InputError(cause, file=path, line=error.lineno, hint=_HINT) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}", file=path, hint=_HINT) from None
+    except ValueError as error:
+        raise InputError(str(error), file=path, hint=_HINT) from None
     if not isinstance(data, dict) or type(data.get("schema")) is not int or data["schema"] < 1:
         raise InputError(f'it does not have "schema": {SCHEMA}', file=path, hint=_HINT)
     if data["schema"] > SCHEMA:
@@ -108,11 +114,9 @@ def _parse(path: Path) -> dict[str, Any]:
     return data
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"{max(fields, key=names.count)!r} is given twice in one object")
-    return fields
+def _finite(text: str) -> float | None:
+    """Python writes NaN and Infinity, which would make our own output invalid JSON."""
+    return number if math.isfinite(number := float(text)) else None
 
 
 def _result(entry: _Result) -> Result:

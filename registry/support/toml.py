@@ -4,38 +4,65 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from registry.errors import InputError
+from registry.support.parsing import NESTING_LIMIT, TOO_DEEP, is_too_deep
 from registry.support.urls import redact
 
+TOML_LIMIT = 4 * 2**20
+_Keys = tuple[str | int, ...]
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
 _KEY = r"""((?:"[^"]*"|'[^']*'|[\w. \t-])+)"""
 _HEADER = re.compile(rf"(\[\[?){_KEY}\]")
 _ASSIGNMENT = re.compile(rf"{_KEY}=")
 _LONGEST_KEY = 1000
+_DEEPEST_PLACE = 8
+# tomllib's time and memory grow with the square of a key's parts, so it must not meet such a key.
+_DEEP_KEY = re.compile(
+    r"""(?:^|[\[{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.)"""
+    f"{{{NESTING_LIMIT}}}",
+    re.MULTILINE,
+)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if len(text) > TOML_LIMIT:
+        raise InputError(f"larger than the limit of {TOML_LIMIT // 2**20} MiB", file=path)
+    if deep := _DEEP_KEY.search(text):
+        raise InputError(TOO_DEEP, file=path, line=text.count("\n", 0, deep.start()) + 1)
     try:
-        return tomllib.loads(text)
+        data = tomllib.loads(text)
     except RecursionError:
-        raise InputError("nested too deeply", file=path) from None
+        raise InputError(TOO_DEEP, file=path) from None
     except ValueError as error:
         position = _POSITION.search(str(error))
         line = int(position[1]) if position and position[1] else text.rstrip().count("\n") + 1
         cause = redact(_POSITION.sub("", str(error)))
         raise InputError(f"not valid TOML: {cause}", file=path, line=line) from None
+    if is_too_deep(data):
+        raise InputError(TOO_DEEP, file=path)
+    return data
 
 
 def line_of(text: str, keys: Sequence[str | int]) -> int:
     """The line of the value at ``keys``, or of the nearest table or key that encloses it."""
     wanted = tuple(normal_key(key) if isinstance(key, str) else key for key in keys)
-    table: tuple[str | int, ...] = ()
-    seen: Counter[tuple[str | int, ...]] = Counter()
-    best_line, best_depth = 1, 0
+    written, implied = _places(text)
+    enclosing = (written.get(wanted[:depth]) for depth in range(len(wanted), 0, -1))
+    return implied.get(wanted) or next(filter(None, enclosing), 1)
+
+
+@lru_cache(maxsize=2)
+def _places(text: str) -> tuple[dict[_Keys, int], dict[_Keys, int]]:
+    """The first line of each table and key, and of each with the tables that it implies."""
+    written: dict[_Keys, int] = {}
+    implied: dict[_Keys, int] = {}
+    table: _Keys = ()
+    seen: Counter[_Keys] = Counter()
     for number, whole_line in enumerate(text.split("\n"), 1):
         line = whole_line.lstrip()[:_LONGEST_KEY]
         if header := _HEADER.match(line):
@@ -48,10 +75,11 @@ def line_of(text: str, keys: Sequence[str | int]) -> int:
             here = (*table, *_parts(assignment[1]))
         else:
             continue
-        depth = min(len(here), len(wanted))
-        if depth > best_depth and here[:depth] == wanted[:depth]:
-            best_line, best_depth = number, depth
-    return best_line
+        here = here[:_DEEPEST_PLACE]
+        written.setdefault(here, number)
+        for depth in range(len(here)):
+            implied.setdefault(here[: depth + 1], number)
+    return written, implied
 
 
 def normal_key(key: str) -> str:

@@ -9,7 +9,8 @@ from registry.errors import InputError
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 # A password with a bare "/" in it; a port is digits.
 _RAW_PASSWORD = re.compile(r"(?<=://)[^\s/@:\[]*:(?!\d+/)[^\s@]{0,2000}@")
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s`'\")]+")
+# The query is optional so that a URL without one is passed over once, not at each "://" in it.
+_QUERY = re.compile(r"(://[^\s?]*)(?:\?[^\s`'\")]+)?")
 
 
 def without_credentials(text: str) -> str:

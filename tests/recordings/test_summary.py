@@ -1,5 +1,5 @@
 import json
-from unittest.mock import Mock
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -49,7 +49,7 @@ def test_what_would_spoil_training_is_a_warning_and_the_json_stays_valid(saved):
         record(blank, action=ints(7, [2])),
         record(blank, agent=field(7, np.inf) + field(8, 1)),
     ]
-    observer = Mock()
+    observer = MagicMock()
     summary = summarize_demo(saved(demo(records, brain(0, [2]), steps=4)), observer=observer)
     assert json.loads(json.dumps(summary, allow_nan=False))["episodes"] == 1
     assert summary["warnings"] == [

@@ -1,13 +1,13 @@
 """Read a Simple API project page, in its JSON or HTML form."""
 
-import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import parse_qsl, unquote, urldefrag, urljoin, urlsplit
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
@@ -15,9 +15,18 @@ from packaging.version import Version
 from registry.errors import UnavailableError
 from registry.packages.http import Page
 from registry.packages.python.wheels import wheel_suffix
-from registry.support.urls import redact
+from registry.support.parsing import load_json
+from registry.support.urls import is_http, redact
 
+FILE_LIMIT = 100_000
+FIELD_LIMIT = 4096
+"""Characters in a file's address, and in its Requires-Python."""
+TAG_LIMIT = 2**18
 _HTML = ("text/html", "application/vnd.pypi.simple.v1+html")
+_FILENAME = re.compile(r"\w[\w.+!-]{0,254}", re.ASCII)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+# As a lock can hold it. Each dot in a tag multiplies the tags that the name stands for.
+_WHEEL = re.compile(r"[^-]+-[^-]+(-\d[\w.]*)?-\w+(\.\w+){0,7}-\w+(\.\w+){0,2}-\w+(\.\w+){0,7}\.whl")
 
 
 @dataclass(frozen=True)
@@ -40,23 +49,30 @@ class Wheel:
 
 
 def parse_page(page: Page) -> list[File]:
+    """The files that can be used. One with a malformed name, address or hash is passed over."""
     try:
         if page.content_type.endswith("json"):
-            return list(_json_files(json.loads(page.body), page.url))
-        if page.content_type in _HTML:
-            links = _Links(page.url)
-            links.feed(page.body.decode("utf-8-sig", errors="replace"))
-            return links.files
-        cause = f"its type is {page.content_type or 'not given'}"
-    except (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError) as bad:
-        cause = f"{bad} is missing" if isinstance(bad, KeyError) else str(bad)
+            listed = _json_files(load_json(page.body), page.url)
+        elif page.content_type in _HTML:
+            listed = _html_files(page.body.decode("utf-8-sig", errors="replace"), page.url)
+        else:
+            raise ValueError(f"its type is {page.content_type or 'not given'}")
+        files = []
+        for count, file in enumerate(listed, 1):
+            if count > FILE_LIMIT:
+                raise ValueError(f"it lists more than the limit of {FILE_LIMIT:,} files")
+            if _is_usable(file, page):
+                files.append(file)
+        return files
+    except (ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
     raise UnavailableError(redact(f"{page.url} is not a Simple API page ({cause})"))
 
 
 def wheels_in(files: list[File], project: str) -> list[Wheel]:
     """The project's wheels. Source archives, other projects and malformed names are passed over."""
     wheels = []
-    for file in files:
+    for file in filter(lambda each: _WHEEL.fullmatch(each.filename), files):
         with suppress(ValueError):
             name, version, _, _ = parse_wheel_filename(file.filename)
             if name == project:
@@ -64,47 +80,80 @@ def wheels_in(files: list[File], project: str) -> list[Wheel]:
     return wheels
 
 
+def _is_usable(file: File, page: Page) -> bool:
+    """A remote index may not point at our own disk."""
+    is_local = page.url.startswith("file:") and file.url.startswith("file:")
+    return bool(
+        _FILENAME.fullmatch(file.filename)
+        and (file.sha256 is None or _SHA256.fullmatch(file.sha256))
+        and len(file.requires_python or "") <= FIELD_LIMIT
+        and (is_local or is_http(file.url))
+    )
+
+
+def _joined(base: str, link: str) -> tuple[str, str]:
+    """A link's address and its fragment; both empty if it is malformed."""
+    with suppress(ValueError):
+        url, fragment = urldefrag(urljoin(base, link.strip()))
+        if len(url) <= FIELD_LIMIT and url.isprintable() and urlsplit(url).scheme:
+            return url, fragment
+    return "", ""
+
+
+def _check_api(version: str) -> None:
+    if version.strip().partition(".")[0] != "1":
+        raise ValueError(f"API version {version} is not supported")
+
+
 def _json_files(document: dict[str, Any], base: str) -> Iterator[File]:
-    api = str(document.get("meta", {}).get("api-version", "1.0"))
-    if api.partition(".")[0] != "1":
-        raise ValueError(f"API version {api} is not supported")
+    _check_api(str(document.get("meta", {}).get("api-version", "1.0")))
     for entry in document["files"]:
         yanked, size = entry.get("yanked"), entry.get("size")
         yield File(
             filename=str(entry["filename"]),
-            url=urldefrag(urljoin(base, entry["url"])).url,
+            url=_joined(base, entry["url"])[0],
             sha256=entry.get("hashes", {}).get("sha256", "").lower() or None,
             requires_python=str(entry.get("requires-python") or "") or None,
             yanked=(yanked if isinstance(yanked, str) else "") if yanked else None,
             uploaded=_time(entry.get("upload-time")),
-            size=size if isinstance(size, int) else None,
+            size=size if type(size) is int and 0 <= size < 2**63 else None,
         )
 
 
-class _Links(HTMLParser):
-    def __init__(self, base: str) -> None:
-        super().__init__()
-        self.base = base
-        self.files: list[File] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = {name: value or "" for name, value in attrs}
-        if not (link := values.get("href", "").strip()):
-            return
-        if tag == "base":
-            self.base = urljoin(self.base, link)
-        elif tag == "a":
-            url, fragment = urldefrag(urljoin(self.base, link))
-            algorithm, _, digest = fragment.lower().partition("=")
-            file = File(
-                filename=unquote(urlsplit(url).path.rpartition("/")[2]),
-                url=url,
-                sha256=digest if algorithm == "sha256" else None,
+def _html_files(text: str, url: str) -> Iterator[File]:
+    base = None
+    for tag, values in _Tags().read(text):
+        link = values.get("href", "").strip()
+        if tag == "meta" and values.get("name") == "pypi:repository-version":
+            _check_api(values.get("content") or "1.0")
+        elif tag == "base" and link and base is None:
+            base = _joined(url, link)[0]
+        elif tag == "a" and link:
+            address, fragment = _joined(base or url, link)
+            yield File(
+                filename=unquote(urlsplit(address).path.rpartition("/")[2]),
+                url=address,
+                sha256=dict(parse_qsl(fragment.lower())).get("sha256"),
                 requires_python=values.get("data-requires-python") or None,
                 yanked=values.get("data-yanked"),
                 uploaded=_time(values.get("data-upload-time")),
             )
-            self.files.append(file)
+
+
+class _Tags(HTMLParser):
+    def read(self, text: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """Each start tag. Fed whole, the parser would take gigabytes for one endless tag."""
+        end = 0
+        while end < len(text):
+            if len(self.rawdata) >= TAG_LIMIT:
+                raise ValueError(f"a tag or script passes the limit of {TAG_LIMIT:,} characters")
+            start, end = end, end + TAG_LIMIT - len(self.rawdata)
+            self._found: list[tuple[str, dict[str, str]]] = []
+            self.feed(text[start:end])
+            yield from self._found
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._found.append((tag, {name: value or "" for name, value in attrs}))
 
 
 def _time(text: Any) -> datetime | None:

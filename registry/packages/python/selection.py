@@ -55,7 +55,7 @@ class Selector:
         """Oldest first. With no specifier, the locked releases; else those on the index."""
         if not versions:
             return self._locked(plugin, pick)
-        if len(versions.pins) == len(versions.alternatives):
+        if versions.are_pins:
             solved = [self._already_solved(plugin, pin) for pin in versions.pins]
             if all(release and versions.admits(release.version) for release in solved):
                 return _picked(filter(None, solved), pick)

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,40 +23,77 @@ def uv_index() -> tuple[str, str] | None:
     """The index's name, which may be empty, and its address."""
     for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"):
         if (named := _NAMED.fullmatch(os.environ.get(variable, "").strip())) and named[2]:
-            return named[1] or "", named[2]
-    found = [each for path in filter(is_readable, _files()) for each in _indexes(path)]
+            if ":" in named[2]:
+                return named[1] or "", named[2]
+            known = (each[1:] for each in _configured() if each[1] == named[2])
+            return next(known, ("", named[2]))
+    found = [(rank, name, url) for rank, name, url in _configured() if rank is not None]
     return min(found, key=lambda each: each[0])[1:] if found else None
 
 
-def _indexes(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Each with its rank: a kind of setting outranks another whichever files they are in."""
-    settings: Any = parse_toml(read_text(path), path)
-    try:
-        if path.name == "pyproject.toml":
-            settings = settings.get("tool", {}).get("uv", {})
-        for index in settings.get("index", []):
-            if index.get("default"):
-                yield 0, str(index.get("name", "")), index["url"].strip()
-        for rank, table in enumerate([settings.get("pip", {}), settings], 1):
-            if "index-url" in table:
-                yield rank, "", table["index-url"].strip()
-    except (AttributeError, KeyError, TypeError):
-        raise InputError("its index settings are not valid for uv", file=path) from None
+def _configured() -> Iterator[tuple[int | None, str, str]]:
+    """Each with its rank as the default: a kind of setting outranks another in whichever file."""
+    for path in _files():
+        settings = _settings(path)
+        try:
+            for index in settings.get("index", []):
+                rank = 0 if index.get("default") else None
+                yield rank, str(index.get("name", "")), index["url"].strip()
+            for rank, table in enumerate([settings.get("pip", {}), settings], 1):
+                if "index-url" in table:
+                    yield rank, "", table["index-url"].strip()
+        except (AttributeError, KeyError, TypeError):
+            raise InputError("its index settings are not valid for uv", file=path) from None
+
+
+def _settings(path: Path) -> Any:
+    """None for a ``pyproject.toml`` that uv passes over."""
+    if path.name != "pyproject.toml":
+        return parse_toml(read_text(path), path)
+    with suppress(InputError, KeyError, TypeError):
+        return parse_toml(read_text(path), path)["tool"]["uv"]
+    return None
 
 
 def _files() -> list[Path]:
-    """Earlier files win."""
+    """Earlier files win. uv reads one of the project's, the user's, and one of the system's."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
-        return [Path(chosen)]
-    if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+        return [*filter(is_readable, [Path(chosen)])]
+    if _is_set("UV_NO_CONFIG"):
         return []
-    project = [
-        folder / ("uv.toml" if is_readable(folder / "uv.toml") else "pyproject.toml")
-        for folder in (Path.cwd(), *Path.cwd().parents)
-    ]
     if sys.platform == "win32":
-        folders = [os.environ.get(name) for name in ("APPDATA", "PROGRAMDATA")]
+        user, system = os.environ.get("APPDATA", ""), [os.environ.get("PROGRAMDATA", "")]
     else:
         user = os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")
-        folders = [user, *(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
-    return [*project, *(Path(folder, "uv", "uv.toml") for folder in folders if folder)]
+        system = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
+    files = _project_files()[:1]
+    for folders in ([user], [] if _is_set("UV_NO_SYSTEM_CONFIG") else system):
+        files += [*filter(is_readable, (Path(x, "uv", "uv.toml") for x in folders if x))][:1]
+    return files
+
+
+def _project_files() -> list[Path]:
+    """Nearest first, from the root of the workspace if the project is a member of one."""
+    start = Path(os.environ.get("UV_PROJECT") or ".").absolute()
+    folders = [start, *start.parents]
+    projects = [folder for folder in folders if is_readable(folder / "pyproject.toml")]
+    if projects[1:] and _is_member(projects[0], projects[1]):
+        folders = folders[folders.index(projects[1]) :]
+    paths = (folder / name for folder in folders for name in ("uv.toml", "pyproject.toml"))
+    readable = filter(is_readable, paths)
+    return [x for x in readable if x.name == "uv.toml" or _settings(x) is not None]
+
+
+def _is_member(project: Path, root: Path) -> bool:
+    with suppress(AttributeError, KeyError, TypeError, ValueError, NotImplementedError):
+        workspace = _settings(root / "pyproject.toml")["workspace"]
+        members, excluded = (
+            {path for pattern in workspace.get(key, []) for path in root.glob(pattern)}
+            for key in ("members", "exclude")
+        )
+        return project in members - excluded
+    return False
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "t", "yes", "y", "on")

@@ -13,7 +13,8 @@ from registry.errors import InputError
 
 Pick = Literal["all", "minor", "latest"]
 _TARGET = re.compile(r"\s*([A-Za-z0-9][\w.-]*)(.*)", re.DOTALL | re.ASCII)
-_LONGEST = 2000
+_PLAIN = re.compile(r"[\w.*+!<>=~,-]+", re.ASCII)
+TARGET_LIMIT = 2000
 
 
 class NoMatchError(InputError):
@@ -49,6 +50,11 @@ class Versions:
             if each.operator == "==" and "*" not in each.version
         ]
 
+    @property
+    def are_pins(self) -> bool:
+        """Whether nothing is admitted but exact versions."""
+        return all(Versions((alternative,)).pins for alternative in self.alternatives)
+
     def pinned(self, version: Version | str) -> bool:
         exact = (SpecifierSet(f"=={pin}") for pin in self.pins)
         return self.admits(version) and any(pin.contains(version, True) for pin in exact)
@@ -68,6 +74,7 @@ class Target:
 
 def split_target(text: str) -> tuple[str, str]:
     """The backend's name and whatever follows it."""
+    _check_length(text)
     match = _TARGET.fullmatch(text)
     if match is None:
         raise InputError(f"{text!r} is not a target", hint="Write one like onnx or 'onnx>=1.18'.")
@@ -80,8 +87,7 @@ def parse_target(text: str) -> Target:
 
 
 def parse_versions(text: str) -> Versions:
-    if len(text) > _LONGEST:
-        raise InputError(f"a version specifier may have at most {_LONGEST} characters")
+    _check_length(text)
     if text.strip() in ("", "*"):
         return Versions()
     if "||" in text:
@@ -89,11 +95,17 @@ def parse_versions(text: str) -> Versions:
             parse_versions(alternative.strip())  # So that an error quotes just the faulty one.
     with suppress(ValueError):
         alternatives = tuple(map(SpecifierSet, text.split("||")))
-        if all(alternatives):
+        # After ===, packaging takes any text at all.
+        if all(alternatives) and all(_PLAIN.fullmatch(str(each)) for each in alternatives):
             return Versions(alternatives)
     raise InputError(
         f"{text!r} is not a version specifier", hint="Write one like >=1.18,<1.22 or ==1.20.1."
     )
+
+
+def _check_length(text: str) -> None:
+    if len(text) > TARGET_LIMIT:
+        raise InputError(f"a target or specifier passes the limit of {TARGET_LIMIT:,} characters")
 
 
 def pick_versions(versions: Iterable[Version], pick: Pick) -> list[Version]:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from registry.hooks.ecosystems import Edit, Fault
 from registry.packages.addresses import public
 from registry.support.files import decode, read_bytes
 from registry.support.findings import Severity
+from registry.support.parsing import NESTING_LIMIT, TOO_DEEP, load_json, without_repeats
 
 Keys = tuple[str | int, ...]
 MARK = "\ufeff"
-NESTING_LIMIT = 64
+VALUE_LIMIT = 250_000
+SLIP_LIMIT = 1000
 CONFLICT = re.compile(r"^<{7}(?: |\r?$)", re.MULTILINE)
 _TOKEN = re.compile(
     r"[ \t\r\n]*+(?:(?P<comment>//[^\r\n]*|/\*(?s:.*?)\*/)"
@@ -39,10 +42,13 @@ class Document:
         self.faults: list[Fault] = []
         self.value: dict[str, Any] | None = None
         try:
-            value = json.loads(
-                self.text.removeprefix(MARK), object_pairs_hook=_unique, parse_constant=_refuse
+            value = load_json(
+                self.text.removeprefix(MARK),
+                VALUE_LIMIT,
+                object_pairs_hook=without_repeats,
+                parse_constant=_refuse,
             )
-        except (ValueError, RecursionError):
+        except ValueError:
             value, self.faults = self._scan.value, self._scan.faults
         if isinstance(value, dict):
             self.value = value
@@ -100,13 +106,6 @@ def raise_first(faults: Iterable[Fault]) -> None:
             raise InputError(fault.message, file=fault.file, line=fault.line, hint=fault.fix)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise ValueError("duplicate key")
-    return members
-
-
 def _refuse(constant: str) -> None:
     raise ValueError(constant)
 
@@ -119,7 +118,7 @@ class _Token(NamedTuple):
 
 
 class _UnreadableError(Exception):
-    pass
+    """Its arguments are a message and a fix."""
 
 
 class _Scan:
@@ -130,13 +129,15 @@ class _Scan:
         self.spans: dict[Keys, tuple[int, int]] = {}
         self.faults: list[Fault] = []
         self.value: Any = None
+        self._counted = count(1)
         if conflict := CONFLICT.search(document.text):
             fix = "Finish the merge: keep one side and delete the markers."
             self._report("merge-conflict", conflict.start(), "an unresolved merge conflict", fix)
             return
         self._tokens = self._tokenize()
-        self._last = self._next = next(self._tokens)
+        self._last = self._next = _Token("start", "", 0, 0)
         try:
+            self._take()
             value = self._value(())
             self._expect(self._next.kind == "end", "the end of the file")
             self.value = value
@@ -144,11 +145,14 @@ class _Scan:
             # With the structure in doubt, so is every comma.
             self.faults = [replace(fault, edits=()) for fault in self.faults]
             at = self._last if self._next.kind == "end" else self._next
-            self._report("invalid-json", at.start, f"not JSON: {error}", "Correct the syntax.")
+            self._report("invalid-json", at.start, *error.args)
 
     def _tokenize(self) -> Iterator[_Token]:
         for match in _TOKEN.finditer(self.document.text, int(self.document.marked)):
             kind = str(match.lastgroup)
+            if len(self.faults) > SLIP_LIMIT:
+                message = f"reading stops here, past the limit of {SLIP_LIMIT:,} slips"
+                raise _UnreadableError(message, "Mend the others first.")
             if kind == "comment":
                 message = "JSON has no comments"
                 self._report("invalid-json", match.start(kind), message, "Delete the comment.")
@@ -162,10 +166,14 @@ class _Scan:
     def _expect(self, found: bool, what: str) -> None:
         if not found:
             ended = "the file ends; " * (self._next.kind == "end")
-            raise _UnreadableError(f"{ended}expected {what}")
+            raise _UnreadableError(f"not JSON: {ended}expected {what}", "Correct the syntax.")
 
     def _value(self, keys: Keys) -> Any:
-        self._expect(len(keys) <= NESTING_LIMIT, f"at most {NESTING_LIMIT} levels of nesting")
+        if len(keys) >= NESTING_LIMIT and self._next.text in ("{", "["):
+            raise _UnreadableError(TOO_DEEP, "Flatten it.")
+        if next(self._counted) > VALUE_LIMIT:
+            message = f"it holds more than the limit of {VALUE_LIMIT:,} values"
+            raise _UnreadableError(message, "Move the data to a file of its own.")
         start = self._next.start
         if self._next.text == "{":
             value: Any = self._object(keys)

@@ -10,7 +10,8 @@ from pathlib import Path
 from registry.errors import InputError, describe
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
-from registry.support.files import is_lfs_pointer, open_regular
+from registry.support.files import open_regular
+from registry.support.lfs import refuse_pointer
 
 PACKED_LIMIT = 2**30
 UNPACKED_LIMIT = 2 * 2**30
@@ -35,10 +36,7 @@ def read_tarball(path: Path) -> Document:
         size = path.stat().st_size
         if size > PACKED_LIMIT:
             raise InputError(f"larger than the limit of {PACKED_LIMIT // 2**20} MiB", file=path)
-        if is_lfs_pointer(file.peek()):
-            raise InputError(
-                "a Git LFS pointer, not a tarball", file=path, hint="Run git lfs pull."
-            )
+        refuse_pointer(file.peek(), path)
         limit = min(UNPACKED_LIMIT, max(_ANY_RATIO_BELOW, RATIO_LIMIT * size))
         try:
             with tarfile.open(fileobj=_Stream(fileobj=file), mode="r:") as archive:
@@ -66,7 +64,7 @@ def _find_package_json(archive: tarfile.TarFile, path: Path, limit: int) -> Docu
         elif not 0 <= member.size <= limit - member.offset_data:
             cause = f"unpacks to more than the limit of {limit // 2**20} MiB for a file of its size"
         elif count > MEMBER_LIMIT:
-            cause = f"holds more than the limit of {MEMBER_LIMIT} files"
+            cause = f"holds more than the limit of {MEMBER_LIMIT:,} files"
         elif wanted and member.size > PACKAGE_JSON_LIMIT:
             cause = "its package.json is larger than the limit of 1 MiB"
         elif wanted and found:

@@ -3,14 +3,14 @@
 import os
 import re
 import sys
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from registry.errors import InputError
 from registry.packages.addresses import public
-from registry.support.files import read_text
+from registry.support.files import is_readable, read_text
+from registry.support.toml import parse_toml
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ def _config_files() -> list[Path]:
 
 
 def _auth_tables(file: Path) -> dict[str, Any]:
-    if not file.is_file():
+    if not is_readable(file):
         return {}
+    text = read_text(file)
     try:
-        tables = tomllib.loads(read_text(file)).get("npmAuth", {})
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        # The parser's own words can quote the file, and so a secret.
-        place = re.search(r"at line (\d+)", str(error))
-        raise InputError("not valid TOML", file=file, line=place and int(place[1])) from None
+        tables = parse_toml(text, file).get("npmAuth", {})
+    except InputError as error:
+        # The parser's own words, which follow a colon, can quote the file and so a secret.
+        raise InputError(error.message.partition(":")[0], file=file, line=error.line) from None
     if not isinstance(tables, dict):
         raise InputError('npmAuth must hold tables such as [npmAuth."https://host"]', file=file)
     return tables

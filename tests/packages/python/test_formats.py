@@ -81,7 +81,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, saved):
         ('inputs = "a.npz"', "[[models]]", 8, "models needs the key 'path'"),
         ('reason = "Why"', 'reason = "Why', 13, "not valid TOML"),
         ("[[models]]", '[indexes]\nx = "ftp://me:hunter2@host"\n[[models]]', 7, "not an http"),
-        ('"a.npz"', "[" * 5000, None, "nested too deeply|not valid TOML"),
+        ('"a.npz"', "[" * 5000, None, "nested past the limit"),
     ],
 )
 def test_a_fault_in_the_manifest_is_named_with_its_line(tmp_path, old, new, line, cause):
@@ -154,11 +154,12 @@ def test_wheel_tags_decide_the_pythons(suffix, pythons):
 
 
 def test_html_pages_are_read_as_mirrors_write_them():
-    body = b"""<HTML><BASE href="/pool/"><A HREF="a-1.0%2Bcpu-py3-none-any.whl#SHA256=AB"
+    body = b"""<HTML><BASE href="/pool/"><base href="/other/">
+        <A HREF="a-1.0%%2Bcpu-py3-none-any.whl#SHA256=%b&egg=a"
         data-requires-python="&gt;=3.9" data-yanked>x</A><a href="a-1.0.tar.gz">y</a>
-        <a href="b-1.0-py3-none-any.whl">z</a><a name="top"></a>"""
+        <a href="b-1.0-py3-none-any.whl">z</a><a name="top"></a>""" % (b"AB" * 32)
     (wheel,) = wheels_in(parse_page(Page("http://index/simple/a/", "text/html", body)), "a")
-    assert (str(wheel.version), wheel.file.sha256, wheel.file.yanked) == ("1.0+cpu", "ab", "")
+    assert (str(wheel.version), wheel.file.sha256, wheel.file.yanked) == ("1.0+cpu", "ab" * 32, "")
     assert wheel.file.url == "http://index/pool/a-1.0%2Bcpu-py3-none-any.whl"
     assert wheel.file.requires_python == ">=3.9"
 

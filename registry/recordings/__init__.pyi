@@ -1,0 +1,17 @@
+from registry.recordings.batches import to_batch as to_batch
+from registry.recordings.batches import to_tensor as to_tensor
+from registry.recordings.data import Actions as Actions
+from registry.recordings.data import ActionSpec as ActionSpec
+from registry.recordings.data import Agents as Agents
+from registry.recordings.data import ObservationSpec as ObservationSpec
+from registry.recordings.data import Records as Records
+from registry.recordings.decoding import decode_actions as decode_actions
+from registry.recordings.decoding import decode_step as decode_step
+from registry.recordings.encoding import AgentInfo as AgentInfo
+from registry.recordings.encoding import Encoder as Encoder
+from registry.recordings.encoding import encode_actions as encode_actions
+from registry.recordings.reader import DemoReader as DemoReader
+from registry.recordings.reader import read_demo as read_demo
+from registry.recordings.summary import export_demo as export_demo
+from registry.recordings.summary import summarize_demo as summarize_demo
+from registry.recordings.writer import DemoWriter as DemoWriter

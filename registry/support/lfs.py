@@ -1,0 +1,12 @@
+"""The pointer that Git LFS leaves in place of a file that it has not fetched."""
+
+from pathlib import Path
+
+from registry.errors import InputError
+from registry.support.files import is_lfs_pointer
+
+
+def refuse_pointer(head: bytes, path: Path | None = None) -> None:
+    if is_lfs_pointer(head):
+        message = "a Git LFS pointer, not the file that it stands for"
+        raise InputError(message, file=path, hint="Run `git lfs pull`.")
