@@ -93,15 +93,24 @@ def test_the_script_needs_only_numpy_and_openvino(target, unused, renaming):
         (candidate,) = matrix.candidates([target])
         with matrix.bench(candidate) as bench:
             bench.call(RUN, {"model": load_model(path, "openvino"), "inputs": inputs})
-    source = f"""{plugin.script(plugin.configure({}))}
+
+    def outputs(path, feed):
+        source = f"""{plugin.script(plugin.configure({}), ".onnx")}
 import json, numpy
 x = numpy.array({X.tolist()}, "float32")
-outputs = run({str(path)!r}, dict(b=2 * x, a=x, {unused}))
+outputs = run({str(path)!r}, dict({feed}))
 print(json.dumps({{name: y.tolist() for name, y in outputs.items()}}))
 """
-    command = [candidate.environment.python, "-I", "-c", source]
-    printed = subprocess.check_output(command, env={**os.environ, **plugin.environment})
-    assert json.loads(printed) == {name: y.tolist() for name, y in expected.items()}
+        command = [candidate.environment.python, "-I", "-c", source]
+        variables = {**os.environ, **plugin.environment}
+        return json.loads(subprocess.check_output(command, env=variables))
+
+    assert outputs(path, f"b=2 * x, a=x, {unused}") == {k: y.tolist() for k, y in expected.items()}
+    if target == NEWEST:
+        words = np.array(["a", "é"], object)
+        twice = node("Concat", "s s", "t", axis=0)
+        path = write_graph(path.parent, [twice], {"s": words}, {"t": object})
+        assert outputs(path, f"s=numpy.array({words.tolist()}, object)") == {"t": ["a", "é"] * 2}
 
 
 @pytest.mark.corpus

@@ -42,6 +42,20 @@ def test_it_agrees_with_onnxruntime(tmp_path, step, external):
     assert compare(run("reference", path), run("onnx", path))["error"] < 1e-5
 
 
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize(
+    ("opset", "mode", "padding"),
+    [(16, "bicubic", "border"), (20, "cubic", "border"), (20, "cubic", "zeros")],
+)
+def test_grid_sample_agrees_beyond_the_border(tmp_path, opset, mode, padding, align_corners):
+    grid = np.linspace(-1.9, 1.9, 48, dtype="f4")[::-1].reshape(2, 2, 3, 4).transpose(0, 2, 3, 1)
+    how = {"mode": mode, "padding_mode": padding, "align_corners": align_corners}
+    step, path = node("GridSample", "x g", "y", **how), tmp_path / "m.onnx"
+    signature = {"x": ("f4", X.shape)}, {"y": ("f4", None)}
+    path.write_bytes(build_model([step], *signature, {"g": grid}, opset=opset))
+    assert compare(run("reference", path), run("onnx", path))["error"] < 1e-5
+
+
 @pytest.mark.parametrize(
     ("step", "feature"),
     [

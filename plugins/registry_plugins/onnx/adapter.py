@@ -13,17 +13,12 @@ import onnxruntime
 from registry.errors import UnavailableError, UnsupportedError
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
+from registry_plugins.onnx import LEVELS, optimizer_names
 from registry_plugins.onnx.optimizers import discover
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_LEVELS = {
-    "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
-    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
-    "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
-    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
-}
 _UNSUPPORTED = re.compile(
     r"Unsupported model IR version[^\n]*"
     r"|Opset \d+ is under development"
@@ -41,7 +36,7 @@ class OnnxRuntime(Backend):
     provider: str
     optimization: str
     threads: int
-    disabled: tuple[str, ...] = ()
+    disabled_optimizers: str = ""
 
     def __post_init__(self) -> None:
         onnxruntime.disable_telemetry_events()
@@ -85,15 +80,22 @@ class OnnxRuntime(Backend):
     def without_optimizers(self, names: Collection[str] | None = None) -> Backend:
         if names is None:
             return replace(self, optimization="none")
-        return replace(self, disabled=tuple(names))
+        return replace(self, disabled_optimizers=",".join([self.disabled_optimizers, *names]))
 
     def _session(self, model: Model, log_level: int = _ERRORS_ONLY) -> Any:
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = _LEVELS[self.optimization]
+        level = LEVELS[self.optimization]
+        options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
         options.intra_op_num_threads = self.threads
         options.log_severity_level = log_level
         session = onnxruntime.InferenceSession(
-            str(model.path), options, [self.provider], disabled_optimizers=set(self.disabled)
+            str(model.path),
+            options,
+            [self.provider],
+            disabled_optimizers=set(optimizer_names(self.disabled_optimizers)),
+            # Or a failed load is tried again on the CPU with every optimiser on. Older releases
+            # ignore this, hence the lines below.
+            enable_fallback=False,
         )
         session.disable_fallback()
         if self.provider not in session.get_providers():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from registry.hooks import BackendPlugin, Option, hookimpl
+from registry.hooks import BackendPlugin, ExpectedFailure, Option, hookimpl
 
 
 @hookimpl
@@ -14,19 +14,42 @@ def registry_backends() -> list[BackendPlugin]:
         distribution="openvino",
         adapter="registry_plugins.openvino.adapter:OpenVino",
         options={
-            "device": Option("CPU", "Where to run, such as CPU, GPU or NPU"),
+            "device": Option(default="CPU", help="Where to run, such as CPU, GPU or NPU"),
             "precision": Option(
-                "f32",
-                "The float type to compute in; auto lets OpenVINO choose",
-                ("f32", "f16", "bf16", "auto"),
+                default="f32",
+                help="The float type to compute in; auto lets OpenVINO choose",
+                choices=("f32", "f16", "bf16", "auto"),
             ),
-            "threads": Option(1, "CPU threads per run; 0 lets OpenVINO choose"),
+            "threads": Option(default=1, help="CPU threads per run; 0 lets OpenVINO choose"),
         },
         environment={"CI": "true", "OPENVINO_TELEMETRY_OPTOUT": "1"},
         prepare=_origins,
         script=_script,
     )
     return [plugin]
+
+
+@hookimpl
+def registry_expected_failures() -> list[ExpectedFailure]:
+    return [
+        ExpectedFailure(
+            backend="openvino",
+            case="tensors/int64-precision",
+            reason="The CPU plugin computes int64 in 32 bits",
+            options={"device": "CPU"},
+        ),
+        ExpectedFailure(
+            backend="openvino",
+            case="sampling/normal*",
+            reason="RandomNormal and RandomNormalLike are not normally distributed",
+        ),
+        ExpectedFailure(
+            backend="openvino>=2024.3",
+            case="sampling/multinomial-across-calls",
+            reason="Multinomial repeats its draws for a whole second",
+            options={"device": "CPU"},
+        ),
+    ]
 
 
 def settings(device: str, precision: str, threads: int) -> dict[str, str]:
@@ -53,7 +76,7 @@ def _origins(path: Path) -> dict[str, str]:
     return origins
 
 
-def _script(options: Mapping[str, str | int]) -> str:
+def _script(options: Mapping[str, str | int], ending: str) -> str:
     device = str(options["device"]).upper()
     properties = settings(device, str(options["precision"]), int(options["threads"]))
     return f"""\
@@ -74,6 +97,11 @@ def run(path, inputs):
     feed = [inputs[found.pop() if found else others.pop(0)] for found in known]
     compiled = core.compile_model(model, {device!r}, {properties!r})
     request = compiled.create_infer_request()
-    request.infer(dict(enumerate(feed)))
-    return {{name: request.get_output_tensor(i).data.copy() for i, name in enumerate(names)}}
+    request.infer({{i: x.astype(str) if x.dtype == object else x for i, x in enumerate(feed)}})
+    outputs = {{}}
+    for index, name in enumerate(names):
+        tensor = request.get_output_tensor(index)
+        is_text = tensor.element_type.get_type_name() == "string"
+        outputs[name] = tensor.str_data.astype(object) if is_text else tensor.data.copy()
+    return outputs
 """

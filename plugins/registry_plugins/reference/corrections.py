@@ -14,13 +14,16 @@ from onnx.reference.op_run import OpRun
 from registry.errors import UnsupportedError
 from registry.models.formulas import FORMULAS
 from registry.models.reading import all_nodes, subgraphs
+from registry_plugins.reference.grid_sample import cubic_with_border
 
+_FORMULAS = FORMULAS | {"GridSample": cubic_with_border}
 _DOMAIN = "registry.corrected"
 _EVERY_OPSET = range(1, 1000)
 _WRONG_IN = {
     "AveragePool": _EVERY_OPSET,  # It drops NaN, and miscounts padding with ceil_mode.
     "BatchNormalization": range(7, 14),  # It mixes in the batch's own statistics.
     "ConvTranspose": _EVERY_OPSET,  # With groups.
+    "GridSample": _EVERY_OPSET,  # Cubic, near a border.
     "Hardmax": range(1, 13),  # These three do not flatten their input.
     "LogSoftmax": range(1, 13),
     "Softmax": range(1, 13),
@@ -66,6 +69,9 @@ def correct(proto: onnx.ModelProto) -> list[type[OpRun]]:
 
 
 def _fits_formula(node: onnx.NodeProto) -> bool:
+    texts = {each.s for each in node.attribute}
+    if node.op_type == "GridSample" and not (b"border" in texts and texts & {b"cubic", b"bicubic"}):
+        return False
     return (
         node.domain in ("", "ai.onnx")
         and (len(node.output) == 1 or node.op_type == "MaxPool")
@@ -82,12 +88,12 @@ class _Formula(OpRun):
 
     def _run(self, x: Any, *operands: Any, **_: Any) -> tuple[Any, ...]:
         node = self.onnx_node
-        attributes = {}
+        attributes: dict[str, Any] = {}
         for each in node.attribute:
             value = onnx.helper.get_attribute_value(each)
             if each.name not in _WITHOUT_EFFECT and value not in (b"NOTSET", b"VALID"):
                 attributes[each.name] = value.decode() if isinstance(value, bytes) else value
         wide = x.astype(np.float32) if x.dtype == np.float16 else x
-        result = FORMULAS[node.op_type](self.opset, wide, *operands, **attributes)
+        result = _FORMULAS[node.op_type](self.opset, wide, *operands, **attributes)
         first, *others = result if isinstance(result, tuple) else (result,)
         return (np.asarray(first, x.dtype), *others)[: len(node.output)]
