@@ -37,6 +37,7 @@ def application(catalog: Catalog, files: FileCache) -> Starlette:
         Route("/upm/-/v1/search", unity.search),
         Route("/upm/-/all", unity.everything),
         Route("/upm/-/ping", unity.ping),
+        Route("/upm/{name}/{version}", unity.release),
         Route("/upm/", unity.ping),
         Route("/", site.page),
         Route("/constraints.txt", site.constraints),
@@ -99,6 +100,13 @@ class _Unity:
             body = Body(json.dumps(upm.packument(items, f"{origin}/upm")))
             kept = self._packuments[key] = items, body
         return _send(request, kept[1], _JSON)
+
+    async def release(self, request: Request) -> Response:
+        document = upm.packument(await self._items(request), f"{_origin(request)}/upm")
+        asked = request.path_params["version"]
+        if found := document["versions"].get(document["dist-tags"].get(asked, asked)):
+            return _json(found)
+        raise HTTPException(404)
 
     async def tarball(self, request: Request) -> Response:
         for item in await self._items(request):
@@ -176,7 +184,8 @@ def _origin(request: Request) -> str:
 
 def _send(request: Request, body: Body, media_type: str) -> Response:
     headers = {"ETag": body.etag, "Vary": "Accept"}
-    if request.headers.get("if-none-match") == body.etag:
+    # It may be a list, and a proxy that compresses marks a tag as weak.
+    if body.etag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(body.content, headers=headers, media_type=media_type)
 

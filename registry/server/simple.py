@@ -44,11 +44,15 @@ class Listing:
     def page(self, media_type: str) -> Body:
         return self._json if media_type == JSON else self._html
 
+    @property
+    def _api_version(self) -> str:
+        """1.1 promises every file's size, which an index's HTML does not give."""
+        return "1.1" if all(file.size is not None for file in self.files) else "1.0"
+
     @cached_property
     def _json(self) -> Body:
-        has_sizes = all(file.size is not None for file in self.files)
         document = {
-            "meta": {"api-version": "1.1" if has_sizes else "1.0"},
+            "meta": {"api-version": self._api_version},
             "name": self.name,
             "versions": [*map(str, sorted(set(self.files.values())))],
             "files": [self._json_file(file) for file in self.files],
@@ -78,7 +82,7 @@ class Listing:
                 "data-yanked": file.yanked,
             }
             links.append(_link(file.filename, attributes))
-        return _html_page(f"Links for {self.name}", links)
+        return _html_page(f"Links for {self.name}", links, self._api_version)
 
     def _address(self, file: File) -> str:
         """Relative, so that each index leads to its own files, behind any proxy."""
@@ -88,8 +92,8 @@ class Listing:
 def root_page(names: Iterable[str], media_type: str) -> Body:
     if media_type == JSON:
         projects = [{"name": name} for name in names]
-        return Body(json.dumps({"meta": {"api-version": "1.0"}, "projects": projects}))
-    return _html_page("Projects", [_link(name, {"href": f"{name}/"}) for name in names])
+        return Body(json.dumps({"meta": {"api-version": "1.1"}, "projects": projects}))
+    return _html_page("Projects", [_link(name, {"href": f"{name}/"}) for name in names], "1.1")
 
 
 @lru_cache(64)
@@ -103,9 +107,11 @@ def negotiate(accept: str) -> str | None:
             with suppress(ValueError):
                 weights[name] = float(parameter[2:]) if parameter[:2] == "q=" else weights[name]
 
-    def liking(media_type: str) -> tuple[float, bool]:
+    def liking(media_type: str) -> tuple[float, int]:
+        """Of types that a client names, the richest wins; a wildcard gets the plainest."""
         name = next((x for x in _OFFERED[media_type] if x in weights), "")
-        return weights[name] if name else 0, "*" not in name
+        richness = -1 if "*" in name else list(_OFFERED).index(media_type)
+        return weights[name] if name else 0, richness
 
     best = max(_OFFERED, key=liking)
     return best if liking(best)[0] > 0 else None
@@ -120,9 +126,9 @@ def _link(text: str, attributes: Mapping[str, str | None]) -> str:
     return f"<a{written}>{escape(text)}</a><br>\n"
 
 
-def _html_page(title: str, links: Iterable[str]) -> Body:
+def _html_page(title: str, links: Iterable[str], api_version: str) -> Body:
     return Body(
         '<!DOCTYPE html>\n<html><head><meta charset="utf-8">'
-        '<meta name="pypi:repository-version" content="1.0">'
+        f'<meta name="pypi:repository-version" content="{api_version}">'
         f"<title>{escape(title)}</title></head><body>\n{''.join(links)}</body></html>\n"
     )

@@ -11,14 +11,16 @@ from registry.server.simple import timestamp
 
 Document = dict[str, Any]
 MOST_FOUND = 250
+_HOISTED = ("author", "bugs", "contributors", "homepage", "keywords", "license", "repository")
 
 
 def packument(items: Sequence[Item], registry: str) -> Document:
     """``items`` are one package's versions; ``registry`` is the address that the client used."""
     ordered = sorted(items, key=lambda item: rank(_version(item)))
     times = {_version(item): _time(item) for item in ordered}
-    summary = _summary(items)
+    summary, latest = _summary(items), _latest(items).package_json or {}
     return {
+        **{field: latest[field] for field in _HOISTED if field in latest},
         "_id": summary["name"],
         "name": summary["name"],
         "description": summary["description"],
@@ -33,15 +35,22 @@ def versions_of(items: Sequence[Item]) -> list[str]:
 
 
 def search(packages: Mapping[str, Sequence[Item]], text: str, start: int, size: int) -> Document:
-    """Every word must be in the name, the display name, the description or a keyword."""
+    summaries = (_summary(packages[name]) for name in sorted(packages))
     words = text.lower().split()
-    found = []
-    for summary in (_summary(packages[name]) for name in sorted(packages)):
-        fields = summary["name"], summary["displayName"], summary["description"]
-        searched = " ".join([*fields, *summary["keywords"]]).lower()
-        if all(word in searched for word in words):
-            found.append({"package": summary})
+    found = [{"package": x} for x in summaries if all(_matches(x, word) for word in words)]
     return {"objects": found[start : start + min(size, MOST_FOUND)], "total": len(found)}
+
+
+def _matches(summary: Document, word: str) -> bool:
+    """In ``keywords:a+b,c,-d``, a plus means and, a comma or, and a minus not."""
+    keywords = {each.lower() for each in summary["keywords"]}
+    if not word.startswith("keywords:"):
+        fields = summary["name"], summary["displayName"], summary["description"], *keywords
+        return any(word in field.lower() for field in fields)
+    terms = word.removeprefix("keywords:").split(",")
+    wanted = [set(term.split("+")) for term in terms if not term.startswith("-")]
+    is_barred = any(term.startswith("-") and term[1:] in keywords for term in terms)
+    return not is_barred and (not wanted or any(each <= keywords for each in wanted))
 
 
 def everything(packages: Mapping[str, Sequence[Item]]) -> Document:
@@ -54,8 +63,12 @@ def everything(packages: Mapping[str, Sequence[Item]]) -> Document:
     return listing
 
 
+def _latest(items: Sequence[Item]) -> Item:
+    return max(items, key=lambda x: (not is_prerelease(_version(x)), rank(_version(x))))
+
+
 def _summary(items: Sequence[Item]) -> Document:
-    latest = max(items, key=lambda x: (not is_prerelease(_version(x)), rank(_version(x))))
+    latest = _latest(items)
     package = latest.package_json or {}
     keywords = package.get("keywords")
     return {

@@ -44,6 +44,13 @@ def test_a_page_reads_back_as_it_was_written(yanked, requires_python, media_type
     assert vars(read) == vars(file) | {"url": read.url}
 
 
+@pytest.mark.parametrize(("size", "version"), [(1, "1.1"), (None, "1.0")])
+def test_both_forms_claim_the_api_version_that_they_can_keep(size, version):
+    listing = Listing("a", {File("a-1.tar.gz", "", size=size): Version("1")})
+    assert json.loads(listing.page(JSON).content)["meta"] == {"api-version": version}
+    assert f'repository-version" content="{version}"' in listing.page(HTML).content.decode()
+
+
 @pytest.mark.parametrize(
     ("accept", "chosen"),
     [
@@ -51,6 +58,7 @@ def test_a_page_reads_back_as_it_was_written(yanked, requires_python, media_type
         ("*/*", "text/html"),
         (f"{JSON}, {HTML};q=0.1, text/html;q=0.01", JSON),
         (f"{JSON};q=0.1, {HTML}", HTML),
+        (f"text/html, {HTML}, {JSON}", JSON),
         (f"{JSON.upper()}, */*", JSON),
         ("application/vnd.pypi.simple.latest+json", JSON),
         ("text/html;q=0, */*;q=oops", HTML),

@@ -48,9 +48,26 @@ def test_packuments_tarballs_and_search(server, folder):
     assert found(text="com.acme", size=250) == (2, ["com.acme.core", "com.acme.kit"])
     assert found(**{"from": 1, "size": 1}) == (2, ["com.acme.kit"])
     assert found(text="acme ROBOTS") == (1, ["com.acme.kit"])
-    assert found(text="nothing") == (0, [])
+    assert found(text="nothing") == found(text="keywords:robots+cars") == (0, [])
+    assert found(text="keywords:cars,robots") == (1, ["com.acme.kit"])
+    assert found(text="keywords:-robots") == (1, ["com.acme.core"])
     assert server.get("/upm/-/v1/search?size=-1").status_code == 400
     assert server.get("/upm/-/all").json()["com.acme.kit"]["dist-tags"] == {"latest": "2.0.0"}
+
+
+def test_one_version_can_be_asked_for_and_the_latest_describes_the_package(server):
+    versions = server.get("/upm/com.acme.core").json()["versions"]
+    assert server.get("/upm/com.acme.core/1.2.0").json() == versions["1.2.0"]
+    assert server.get("/upm/com.acme.core/latest").json() == versions["1.10.0"]
+    assert server.get("/upm/com.acme.core/9.0.0").status_code == 404
+    assert server.get("/upm/com.acme.kit").json()["keywords"] == ["Robots"]
+
+
+def test_an_unchanged_page_is_not_sent_again(server):
+    tag = server.get("/upm/com.acme.core").headers["ETag"]
+    for known, status in ((tag, 304), (f'"other", W/{tag}', 304), ('"other"', 200)):
+        response = server.get("/upm/com.acme.core", headers={"If-None-Match": known})
+        assert response.status_code == status
 
 
 def test_what_fails_the_audit_is_withdrawn_and_explained(server, folder):
