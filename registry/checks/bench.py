@@ -1,4 +1,4 @@
-"""One release at work: its environment, its worker, and the rules for trusting a failure."""
+"""One release at work: its environment and its worker, neither of which is taken on trust."""
 
 import math
 import time
@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any, Self
 
 from registry.checks.candidates import Candidate
+from registry.checks.confirming import Call, Inquiry
 from registry.checks.settings import Settings
-from registry.environments.building import ensure_built, locked, remove
+from registry.environments.building import build_identity, ensure_built
+from registry.environments.inventory import delete_bytecode, find_damage
 from registry.environments.worker import StartError, Worker
 from registry.errors import (
     CrashError,
@@ -70,7 +73,14 @@ class Bench:
         self._indexes = indexes
         self._observer = settings.observer
         self._worker: Worker | None = None
-        self._used = False
+        self._earlier: list[Call] = []
+        """What that worker has run."""
+        self._build: object = None
+        """The build of the environment that it started in."""
+        self._inquiry = Inquiry(self.stop_worker)
+        self._is_read = False
+        """Whether every file of the environment has been compared with its hash."""
+        self._is_judging = False
         self._proven = False
         self._excused: str | None = None
         self._problem = candidate.problem
@@ -78,8 +88,11 @@ class Bench:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         self.stop_worker()
+        environment = self.candidate.environment
+        if self._build and environment and environment.recipe and not error:
+            find_damage(environment.recipe.folder)  # For the bytecode that the workers wrote.
 
     def warm_up(self) -> None:
         """Start a worker that needs nothing built, and go on without waiting for it."""
@@ -91,58 +104,41 @@ class Bench:
     def stop_worker(self) -> None:
         if self._worker is not None:
             self._worker.close()
-        self._worker, self._used = None, False
+        self._worker, self._earlier = None, []
 
     def call(self, function: str, arguments: Mapping[str, Any], modules: Iterable[str] = ()) -> Any:
         """The function's value. Raises ``VerdictError`` or ``UnavailableError``."""
-        if time.monotonic() >= self._deadline:
-            raise OutOfTimeError("the time budget ran out")
-        worker = self._worker or self._start()
-        prepared = _prepared(arguments, self.candidate.plugin)
-        self._used = True
-        timeout = min(self.timeout, self._deadline - time.monotonic())
-        try:
-            value = worker.call(function, prepared, timeout, modules)
-        except UnavailableError:
+        for _ in range(2):
+            try:
+                return self._call(function, arguments, tuple(modules))
+            except VerdictError:
+                if self._was_sound():
+                    raise
             self.stop_worker()
-            raise
-        except (CrashError, HangError) as error:
-            self.stop_worker()
-            if isinstance(error, HangError) and timeout < self.timeout:
-                raise OutOfTimeError("the time budget ran out") from None
-            raise
-        self._proven = True
-        return value
+        raise UnavailableError("its environment keeps changing while it is being checked")
 
     def confirmed(self, task: Task) -> Any:
-        """Like ``call``, but a failure counts only if it is not the worker's or the install's.
-
-        An earlier model may have damaged the process, so a failure is tried again in a fresh one.
-        It is excused only by two fresh passes.
-        """
-        was_used, self._excused = self._used, None
+        """Like ``call``, but a failure counts only if it is not the worker's or the install's."""
+        call = partial(self.call, task.function, task.arguments, task.modules)
+        earlier, self._excused = list(self._earlier), None
         try:
-            return self.call(task.function, task.arguments, task.modules)
+            return call()
         except UnsupportedError:
             raise
         except VerdictError as error:
-            first = error
+            failure = error
         try:
-            if not was_used and not isinstance(first, (CrashError, HangError)):
-                raise first
-            for _ in range(2):
-                self.stop_worker()
-                value = self.call(task.function, task.arguments, task.modules)
+            value, self._excused = self._inquiry.excuse(failure, call, earlier)
         except VerdictError as error:
             if not isinstance(error, MismatchError):
                 self._prove()
             raise
-        self._excused = f"a {first.verdict} did not recur in fresh workers"
         self._observer.note(f"{self.candidate}: {self._excused}")
         return value
 
     def judge(self, task: Task) -> Outcome:
         detail: dict[str, Any] = {}
+        self._is_judging = True
         try:
             detail = self.confirmed(task)
             within = f"within tolerance (largest error {detail['error']:.2g})"
@@ -159,6 +155,45 @@ class Bench:
         return Outcome(
             verdict, message[:_LONGEST_MESSAGE], task.oracle, task.operators, detail, now
         )
+
+    def _call(self, function: str, arguments: Mapping[str, Any], modules: Iterable[str]) -> Any:
+        if time.monotonic() >= self._deadline:
+            raise OutOfTimeError("the time budget ran out")
+        worker = self._worker or self._start()
+        prepared = _prepared(arguments, self.candidate.plugin)
+        self._earlier.append(partial(self.call, function, arguments, modules))
+        timeout = min(self.timeout, self._deadline - time.monotonic())
+        try:
+            value = worker.call(function, prepared, timeout, modules)
+        except UnavailableError:
+            self.stop_worker()
+            raise
+        except (CrashError, HangError) as error:
+            self.stop_worker()
+            if isinstance(error, HangError) and timeout < self.timeout:
+                raise OutOfTimeError("the time budget ran out") from None
+            raise
+        self._proven = True
+        return value
+
+    def _was_sound(self) -> bool:
+        """Whether the worker's environment was as it was built. If not, it is now."""
+        assert self.candidate.environment is not None
+        if not self._is_read and self._ensure_built(thorough=True):
+            return False
+        return build_identity(self.candidate.environment) == self._build
+
+    def _ensure_built(self, *, thorough: bool) -> bool:
+        assert self.candidate.environment is not None
+        environment = self.candidate.environment
+        try:
+            is_new = ensure_built(environment, self._indexes, self._observer, thorough=thorough)
+        except UnavailableError as error:
+            self.stop_worker()
+            self._problem = str(error)
+            raise
+        self._is_read = self._is_read or thorough or is_new
+        return is_new
 
     def _prove(self) -> None:
         """Some broken installs import and load, and then fail on any model at all."""
@@ -182,17 +217,16 @@ class Bench:
         environment = self.candidate.environment
         if environment is None or self._problem:
             raise UnavailableError(self._problem)
+        # Damage shows as a failure when a release is judged, but an oracle is simply believed.
+        is_new = self._ensure_built(thorough=not (self._is_judging or self._is_read))
         try:
-            is_new = ensure_built(environment, self._indexes, self._observer)
             try:
                 return self._launch()
             except StartError:
                 if is_new or environment.recipe is None:
                     raise
-                # Files may have gone from the cache since it was built.
-                with locked(environment.recipe.folder):
-                    remove(environment.recipe.folder)
-                ensure_built(environment, self._indexes, self._observer)
+                delete_bytecode(environment.recipe.folder)
+                self._ensure_built(thorough=True)
                 return self._launch()
         except UnavailableError as error:
             self.stop_worker()
@@ -202,6 +236,7 @@ class Bench:
     def _launch(self) -> Worker:
         assert self.candidate.environment is not None
         self.stop_worker()
+        self._build = build_identity(self.candidate.environment)
         self._worker = Worker(
             self.candidate.environment, self.candidate.plugin, self.candidate.options
         )

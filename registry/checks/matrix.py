@@ -3,15 +3,20 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, Self
 
+from registry.checks import bench, confirming
 from registry.checks.bench import Bench, Task
 from registry.checks.candidates import Candidate, find_candidates
 from registry.checks.commands import rerun_command
 from registry.checks.settings import Settings
+from registry.environments import worker
+from registry.environments.cache import cache_in_use
 from registry.environments.machine import machine_identity, platform_name
 from registry.errors import InputError, UnavailableError
 from registry.packages.python.indexes import Indexes
@@ -20,7 +25,7 @@ from registry.packages.python.selection import Selector
 from registry.results import history
 from registry.results.result import Outcome, Result
 from registry.results.store import Store
-from registry.support.digests import digest
+from registry.support.digests import digest, library_versions, source_digest
 from registry.support.processes import cores, parallel_map
 
 _SAVE_SECONDS = 2
@@ -53,12 +58,29 @@ class Matrix:
         self.store = Store(settings.observer)
         self.deadline = math.inf
         """By ``time.monotonic``, when work must stop."""
+        self._open = ExitStack()
+        self._watched: dict[Path, object] = {}
+        self._ran: dict[tuple[str, Subject], Result] = {}
+        self._machine = cache(machine_identity)
 
     def __enter__(self) -> Self:
+        self._open.enter_context(cache_in_use())
+        self._open.enter_context(self.store)
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.store.__exit__(*error)
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def watch(self, paths: Iterable[Path]) -> None:
+        """Call it before files are read. If one then changes, nothing more is stored or told."""
+        for path in paths:
+            self._watched.setdefault(path, _stamp(path))
+
+    def check_unchanged(self) -> None:
+        for path, stamp in self._watched.items():
+            if _stamp(path) != stamp:
+                message = "it changed while it was being checked"
+                raise UnavailableError(message, file=path, hint="Run the command again.")
 
     def candidates(
         self, targets: Iterable[str], settings: Settings | None = None
@@ -70,12 +92,12 @@ class Matrix:
         return Bench(candidate, self.indexes, self.settings, self.deadline)
 
     def stored(self, cells: Iterable[Cell]) -> dict[Cell, Result]:
-        """The results that need not be run again."""
-        if self.settings.fresh:
-            return {}
-        keys = {cell: key for cell in cells if (key := self._key(*cell))}
-        outcomes = self.store.read(keys.values())
-        return {
+        """The results that need not be run again: this command's own, and else the store's."""
+        own = {cell: self._ran.get(_occasion(*cell)) for cell in cells}
+        others = [] if self.settings.fresh else [cell for cell in own if own[cell] is None]
+        keys = {cell: key for cell in others if (key := self._key(*cell))}
+        outcomes = self.store.read(keys.values()) if keys else {}
+        return {cell: result for cell, result in own.items() if result} | {
             cell: self.result(*cell, outcomes[key], stored=True)
             for cell, key in keys.items()
             if key in outcomes
@@ -94,7 +116,9 @@ class Matrix:
                 results = run_on_cluster(self, away, per_worker, advance)
             batches = batches_of(here, jobs, per_worker)
             done = parallel_map(lambda batch: self._run_batch(batch, advance), batches, jobs)
-        return results | {cell: self.result(*cell, x) for y in done for cell, x in y.items()}
+        results |= {cell: self.result(*cell, x) for y in done for cell, x in y.items()}
+        self._ran |= {_occasion(*cell): x for cell, x in results.items() if x.kind == "case"}
+        return results
 
     def result(
         self, candidate: Candidate, subject: Subject, outcome: Outcome, *, stored: bool = False
@@ -115,9 +139,11 @@ class Matrix:
         )
 
     def record(self, results: Iterable[Result]) -> None:
+        self.check_unchanged()
         history.record(self.store, self.project.root, results)
 
     def save(self, candidate: Candidate, outcomes: Mapping[Subject, Outcome]) -> None:
+        self.check_unchanged()
         keyed = {
             key: x for subject, x in outcomes.items() if (key := self._key(candidate, subject))
         }
@@ -130,10 +156,10 @@ class Matrix:
         outcomes: dict[Cell, Outcome] = {}
         unsaved: dict[Subject, Outcome] = {}
         saved_at = time.monotonic()
-        with self.bench(candidate) as bench:
+        with self.bench(candidate) as at_work:
             try:
                 for cell, task in batch.items():
-                    outcomes[cell] = unsaved[cell[1]] = bench.judge(task)
+                    outcomes[cell] = unsaved[cell[1]] = at_work.judge(task)
                     advance()
                     if time.monotonic() > saved_at + _SAVE_SECONDS:
                         self.save(candidate, unsaved)
@@ -151,8 +177,10 @@ class Matrix:
             return None  # Each machine keeps and reuses only what ran on it.
         if not (candidate.environment and candidate.environment.key) or subject.context is None:
             return None
-        place = candidate.environment.key, machine_identity(), float(self.settings.timeout)
-        return digest(fingerprint(candidate, subject), subject.context, place)
+        place = candidate.environment.key, self._machine(), float(self.settings.timeout)
+        # A plugin prepares models with the host's libraries.
+        judge = _rules(), candidate.plugin.adapter, candidate.plugin.prepare and library_versions()
+        return digest(fingerprint(candidate, subject), subject.context, place, judge)
 
 
 def batches_of(tasks: Mapping[Cell, Task], jobs: int, per_worker: int) -> list[dict[Cell, Task]]:
@@ -166,6 +194,25 @@ def batches_of(tasks: Mapping[Cell, Task], jobs: int, per_worker: int) -> list[d
         for share in range(shares):
             batches.append({(candidate, x): tasks[candidate, x] for x in subjects[share::shares]})
     return batches
+
+
+def _occasion(candidate: Candidate, subject: Subject) -> tuple[str, Subject]:
+    """One release can be several candidates in the course of a command."""
+    python = str(candidate.environment.python) if candidate.environment else None
+    return digest(str(candidate), dict(candidate.options), python), subject
+
+
+@cache
+def _rules() -> str:
+    """A digest of the host's code that turns what a worker does into a verdict."""
+    return digest([source_digest(Path(str(x.__file__))) for x in (bench, confirming, worker)])
+
+
+def _stamp(path: Path) -> object:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _check_cluster(settings: Settings) -> None:

@@ -2,22 +2,23 @@
 
 import json
 import os
-import shutil
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from registry.environments.building import RECORD, locked, remove
+from registry.environments.building import RECORD
 from registry.environments.environment import environments_folder
 from registry.hooks.loading import installed
 from registry.packages.python.versions import parse_target
 from registry.support.home import cache_folder
+from registry.support.observer import SILENT, Observer
+from registry.support.scratch import alone, claimed, clear_leftovers, delete
 
 _DAY = 86400
 # Named one by one, because REGISTRY_HOME may be a folder with a "cache" of someone else's.
-_OTHER_CACHES = ("files", "http", "interpreters", "models", "solutions", "suites")
+_OTHER_CACHES = ("files", "git", "http", "interpreters", "models", "solutions", "suites")
 
 
 @dataclass(frozen=True)
@@ -53,37 +54,53 @@ def built_releases() -> set[tuple[str, str]]:
     return {(entry.backend, entry.version) for entry in filter(None, map(_describe, _folders()))}
 
 
-def prune_cache(targets: Iterable[str] = (), *, older_than: float = 0) -> list[CachedEnvironment]:
+@contextmanager
+def cache_in_use() -> Iterator[None]:
+    """Make ``prune_cache`` wait until the block ends."""
+    with suppress(OSError):
+        environments_folder().mkdir(parents=True, exist_ok=True)
+    with claimed(environments_folder()):
+        yield
+
+
+def prune_cache(
+    targets: Iterable[str] = (), *, older_than: float = 0, observer: Observer = SILENT
+) -> list[CachedEnvironment]:
     """Remove those environments, and whatever killed builds left behind.
 
-    With no conditions, everything that can be made again goes. Stored results stay.
+    With no conditions, everything that can be made again goes. Stored results stay. It waits for
+    the checks that are running.
     """
     targets = list(targets)
-    entries = cached_environments(targets, older_than=older_than)
-    doomed = {entry.path for entry in entries}
-    for folder in _folders():
-        with locked(folder):
+    with suppress(OSError):
+        environments_folder().mkdir(parents=True, exist_ok=True)
+    with alone(environments_folder(), lambda: observer.note("waiting for running checks to end")):
+        entries = cached_environments(targets, older_than=older_than)
+        doomed = {entry.path for entry in entries}
+        clear_leftovers(environments_folder())
+        for folder in _folders():
             if folder in doomed or _describe(folder) is None:
-                remove(folder)
-    if not targets and not older_than:
-        for name in _OTHER_CACHES:
-            shutil.rmtree(cache_folder(name), ignore_errors=True)
+                delete(folder / RECORD)  # First, so that a half-removed one is not listed.
+                delete(folder)
+        if not targets and not older_than:
+            for name in _OTHER_CACHES:
+                delete(cache_folder(name))
     return entries
 
 
 def _folders() -> list[Path]:
-    return sorted(path for path in environments_folder().glob("[!.]*") if path.is_dir())
+    return sorted(environments_folder().glob("[!.]*"))
 
 
 def _describe(folder: Path) -> CachedEnvironment | None:
-    """None stands for what a killed build left behind."""
+    """None stands for what is no environment, or no longer one."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        idle = max(0, time.time() - (folder / RECORD).stat().st_mtime) / _DAY
+        idle = max(0, time.time() - folder.stat().st_mtime) / _DAY
         entry = CachedEnvironment(**record, path=folder, size=0, idle_days=idle)
     except (OSError, ValueError, TypeError):
         return None
-    return None if "~" in folder.name else entry
+    return entry if folder.name.startswith(f"{entry.backend}-{entry.version}-") else None
 
 
 def _size(folder: Path) -> int:

@@ -2,8 +2,10 @@
 
 import json
 import platform
+import re
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -100,7 +102,7 @@ def plan_environment(
         raise NoPythonError(f"it needs Python {needed}, which is not installed here")
     packages = _packages_for(release, interpreter.minor, interpreter.version)
     content = [(each.name, each.version, sorted(each.wheels.values())) for each in packages]
-    key = digest(sorted(content), str(interpreter.path), interpreter.version)
+    key = digest(sorted(content), str(interpreter.path), interpreter.build)
     folder = environments_folder() / f"{plugin.name}-{release.version}-{key[:12]}"
     return Environment(
         plugin.name,
@@ -115,7 +117,7 @@ def plan_environment(
 def host_environment(plugin: BackendPlugin) -> Environment:
     """The host's own packages, in a separate process."""
     version, python = metadata.version(plugin.distribution), platform.python_version()
-    key = digest(version, metadata.version("numpy"), sys.executable, python)
+    key = digest(version, _versions_needed_by(plugin.distribution), sys.executable, sys.version)
     path = tuple(sys.path[1:])
     return Environment(plugin.name, version, Path(sys.executable), python, key, path=path)
 
@@ -147,6 +149,16 @@ def environments_folder() -> Path:
 
 def python_in(folder: Path) -> Path:
     return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def _versions_needed_by(distribution: str) -> dict[str, str]:
+    versions = {}
+    for requirement in ("numpy", *(metadata.requires(distribution) or ())):
+        name = re.split(r"[^\w.-]", requirement)[0]
+        if "extra" not in requirement.partition(";")[2]:
+            with suppress(metadata.PackageNotFoundError):
+                versions[name] = metadata.version(name)
+    return versions
 
 
 def _lacking(release: Release, minor: int) -> list[str]:

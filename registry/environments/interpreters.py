@@ -17,16 +17,16 @@ from registry.errors import RegistryError, UnavailableError
 from registry.packages.python import uv
 from registry.support import processes
 from registry.support.digests import digest
-from registry.support.files import write_atomically
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
+from registry.support.sealed import read_sealed, write_sealed
 
 _WINDOWS = sys.platform == "win32"
 _PROBE = """
 import json, platform, sys, sysconfig
 special = sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED")
 path = getattr(sys, "_base_executable", sys.executable)
-print(json.dumps([path, platform.python_version(), bool(special), platform.machine()]))
+print(json.dumps([path, platform.python_version(), sys.version, bool(special), platform.machine()]))
 """
 _searching = threading.Lock()
 
@@ -35,6 +35,8 @@ _searching = threading.Lock()
 class Interpreter:
     path: Path
     version: str
+    build: str
+    """Its ``sys.version``, which changes when it is patched or compiled again."""
 
     @property
     def minor(self) -> int:
@@ -62,7 +64,7 @@ def _own() -> Interpreter | None:
     if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
         return None
     path = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-    return Interpreter(path, platform.python_version())
+    return Interpreter(path, platform.python_version(), sys.version)
 
 
 def _candidates(minor: int) -> Iterator[Path]:
@@ -105,14 +107,12 @@ def _probe(path: Path) -> Interpreter | None:
         status = path.stat()
         key = digest(str(path.resolve()), status.st_mtime_ns, status.st_size)
         note = cache_folder("interpreters") / key
-        try:
-            facts = json.loads(note.read_bytes())
-        except (OSError, ValueError):
+        if (facts := read_sealed(note)) is None:
             facts = json.loads(ask(path, _PROBE))
-            write_atomically(note, json.dumps(facts), durable=False)
-        real, version, special, machine = facts
+            write_sealed(note, facts)
+        real, version, build, special, machine = facts
         if not special and machine == platform.machine():
-            return Interpreter(Path(real).resolve(), version)
+            return Interpreter(Path(real).resolve(), version, build)
     return None
 
 

@@ -11,14 +11,11 @@ from pathlib import Path
 
 from registry.support import processes
 
-# Passed on to workers, because they choose libraries, kernels or devices.
-NUMERIC_VARIABLES = (
-    "CUDA_PATH",
-    "CUDA_VISIBLE_DEVICES",
-    "DYLD_LIBRARY_PATH",
-    "LD_LIBRARY_PATH",
-    "OPENBLAS_CORETYPE",
-    "OPENBLAS_L2_SIZE",
+# Passed on to workers, because they choose libraries, kernels, devices or how text is cased.
+DECIDING_VARIABLES = (
+    *("CUDA_PATH", "CUDA_VISIBLE_DEVICES", "DYLD_LIBRARY_PATH", "LD_LIBRARY_PATH"),
+    *("LANG", "LC_ALL", "LC_CTYPE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"),
+    *(["PATH"] if sys.platform == "win32" else []),
 )
 _CPU_FIELDS = {"model name", "model", "flags", "Features", "CPU implementer", "CPU part"}
 
@@ -29,13 +26,16 @@ def platform_name() -> str:
 
 
 def machine_identity() -> list[object]:
-    return [*_hardware_and_system(), [os.environ.get(name) for name in NUMERIC_VARIABLES]]
+    # The number of cores decides how a backend splits its sums.
+    variables = [os.environ.get(name) for name in DECIDING_VARIABLES]
+    return [*_hardware_and_system(), processes.cores(), variables]
 
 
 @cache
 def _hardware_and_system() -> tuple[object, ...]:
     gpus = _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-    return platform_name(), platform.release(), platform.libc_ver(), _cpu(), gpus
+    system = platform.release(), platform.version() if sys.platform == "win32" else ""
+    return platform_name(), system, platform.libc_ver(), _cpu(), gpus
 
 
 def _cpu() -> object:

@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 
 from registry import runtime
 from registry.environments.environment import Environment
-from registry.environments.machine import NUMERIC_VARIABLES
+from registry.environments.machine import DECIDING_VARIABLES
 from registry.errors import CrashError, FeedError, HangError, UnavailableError, VerdictError
 from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.runtime import wire
@@ -30,10 +30,10 @@ _LOG_TAIL = 600
 _FAILURES = {kind.verdict: kind for kind in VerdictError.__subclasses__()}
 # Anything else could hold a credential, or change what gets imported.
 _INHERITED = (
-    *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR"),
+    *("PATH", "HOME", "TMPDIR"),
     *("APPDATA", "LOCALAPPDATA", "PROGRAMFILES", "SYSTEMROOT", "TEMP", "TMP", "USERPROFILE"),
     *("PROCESSOR_ARCHITECTURE", "USERNAME", "WINDIR"),
-    *NUMERIC_VARIABLES,
+    *DECIDING_VARIABLES,
 )
 # Workers fill the cores between them, and BLAS's threads slow every start.
 _FIXED = {"OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
@@ -101,7 +101,7 @@ class Worker:
             model = arguments.get("model")
             raise FeedError(reply["refused"], file=model and model.path)
         if "verdict" in reply:
-            # `cache prune` in another terminal is no fault of the backend's.
+            # A cache emptied in another terminal is no fault of the backend's.
             if gone := [path for path in _model_paths(arguments) if not path.exists()]:
                 raise UnavailableError(f"{gone[0]} was removed while it was being checked")
             raise _FAILURES[reply["verdict"]](reply["message"], detail=reply["detail"])

@@ -1,7 +1,6 @@
 """Every network request goes through here: credentials, certificates, retries and the cache."""
 
 import base64
-import json
 import netrc
 import os
 import ssl
@@ -21,8 +20,8 @@ from registry import __version__
 from registry.errors import InputError, UnavailableError, describe
 from registry.packages.certificates import certificate_bundle
 from registry.support.digests import digest
-from registry.support.files import write_atomically
 from registry.support.home import cache_folder
+from registry.support.sealed import read_sealed, write_sealed
 from registry.support.urls import is_http, redact, url_credentials, without_credentials
 
 PAGE_LIMIT = 64 * 2**20
@@ -96,7 +95,7 @@ class Client:
             return Page(without_credentials(str(response.url)), content_type.strip().lower(), body)
 
         page = self._request("GET", url, {"Accept": accept}, authorization, read)
-        _write_copy(copy, page)
+        write_sealed(copy, [redact(page.url), page.content_type, page.body] if page else [])
         return page
 
     def download(
@@ -263,22 +262,10 @@ def _chunks(response: httpx.Response, limit: int, deadline: float | None = None)
         yield chunk
 
 
-def _write_copy(path: Path, page: Page | None) -> None:
-    head = page and {"url": redact(page.url), "type": page.content_type, "size": len(page.body)}
-    with suppress(InputError):  # A full or read-only cache must not fail a fetch that worked.
-        content = json.dumps(head).encode() + b"\n" + (page.body if page else b"")
-        write_atomically(path, content, durable=False)
-
-
 def _read_copy(path: Path, url: str) -> Page | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        line, _, body = path.read_bytes().partition(b"\n")
-        head = json.loads(line)
-        if head is None:
-            return None
-        if head["size"] == len(body):
-            return Page(head["url"], head["type"], body)
-    raise _not_cached(url)
+    if (fields := read_sealed(path)) is None:
+        raise _not_cached(url)
+    return Page(*fields) if fields else None
 
 
 def _not_cached(url: str) -> UnavailableError:

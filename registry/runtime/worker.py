@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import gc
 import os
 import queue
@@ -15,6 +16,7 @@ from typing import IO, Any
 
 from registry.errors import FeedError, RunError, UnavailableError, VerdictError, describe
 from registry.runtime import wire
+from registry.runtime.adapters import create_backend, explain_start
 from registry.runtime.references import resolve
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -26,12 +28,14 @@ def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, str]) -> N
     start = wire.loads(receive())
     sys.path.extend(entry for entry in start["path"] if entry not in sys.path)
     try:
-        backend = resolve(start["adapter"])(**start["options"])
+        backend = create_backend(start["adapter"], start["options"])
     except UnavailableError as error:
         wire.write(replies, {"unavailable": str(error)})
         return
     except Exception as error:
-        wire.write(replies, {"unavailable": describe(error), "damaged": True})
+        wire.write(
+            replies, {"unavailable": explain_start(start["adapter"], error), "damaged": True}
+        )
         return
     gc.freeze()
     gc.enable()
@@ -51,6 +55,8 @@ def _answer(backend: object, message: bytes, origins: dict[str, str]) -> bytes:
     except UnavailableError as error:
         return wire.dumps({"unavailable": str(error)})
     except Exception as error:
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            return wire.dumps({"unavailable": f"a disk is full: {error}"})
         failure = error if isinstance(error, VerdictError) else RunError(describe(error))
         reply = {"verdict": failure.verdict, "message": failure.message, "detail": failure.detail}
         return wire.dumps(reply)

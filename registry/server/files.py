@@ -2,9 +2,8 @@
 
 import asyncio
 import hashlib
-import os
 import shutil
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +27,8 @@ from registry.support.digests import digest, file_digest
 from registry.support.files import open_regular
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
+from registry.support.scratch import clear_leftovers, delete, scratch_file
+from registry.support.sealed import read_sealed, write_sealed
 from registry.support.urls import redact
 
 PATIENCE_SECONDS = 5.0
@@ -53,7 +54,6 @@ class _Job:
     file: File
     index: Index | None
     path: Path
-    draft: Path
 
 
 class FileCache:
@@ -61,10 +61,12 @@ class FileCache:
         self._client = client
         self._observer = observer
         self._folder = cache_folder("files")
-        self._draft_suffix = f".{os.urandom(6).hex()}.tmp"
+        self._drafts: dict[Path, Path] = {}
+        """Where each file that is being downloaded is so far."""
         self._sound: dict[str, Hashable] = {}
         """The signature that each file had when its hash was last seen to be right."""
         self._work = SharedWork[None](threads=32)
+        clear_leftovers(self._folder)
 
     async def response(self, request: Request, file: File, index: Index | None = None) -> Response:
         key = file.sha256 or f"unhashed-{digest(file.url)}"
@@ -74,11 +76,11 @@ class FileCache:
             return Response(status_code=304, headers=headers)
         is_whole = "range" not in request.headers
         if key not in self._sound or self._sound[key] != signature(path):
-            job = _Job(file, index, path, path.with_suffix(self._draft_suffix))
+            job = _Job(file, index, path)
             task = self._work.once(key, lambda: self._obtain(job))
             await asyncio.wait([task], timeout=PATIENCE_SECONDS)
             if not task.done() and is_whole:
-                body = _follow(job, task) if request.method == "GET" else ()
+                body = _follow(job, task, self._drafts) if request.method == "GET" else ()
                 return _Arriving(body, media_type=_BINARY)
             await asyncio.shield(task)
         status = path.stat()
@@ -90,10 +92,13 @@ class FileCache:
     async def _obtain(self, job: _Job) -> None:
         try:
             seen = signature(job.path)
-            if not (seen and await self._work.in_thread(_has_hash, job.path, job.file.sha256)):
-                await self._work.in_thread(self._download, job)
-                # Here and not in the thread: Windows cannot rename what a follower has open.
-                job.draft.replace(job.path)
+            if not await self._work.in_thread(_is_intact, job):
+                with scratch_file(self._folder) as self._drafts[job.path]:
+                    await self._work.in_thread(self._download, job, self._drafts[job.path])
+                    if job.path.is_dir():
+                        delete(job.path)
+                    # Here and not in the thread: Windows cannot rename what a follower has open.
+                    self._drafts[job.path].replace(job.path)
                 seen = signature(job.path)
             self._sound[job.path.name] = seen
         except (RegistryError, OSError) as error:
@@ -101,14 +106,14 @@ class FileCache:
             message = f"{job.file.filename} could not be fetched intact; the server's log says why"
             raise UpstreamError(message) from error
         finally:
-            with suppress(OSError):
-                job.draft.unlink()
+            self._drafts.pop(job.path, None)
 
-    def _download(self, job: _Job) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with job.draft.open("wb") as draft:
-            self._copy(job.file.url, job.index, draft)
-        if not _has_hash(job.draft, job.file.sha256):
+    def _download(self, job: _Job, draft: Path) -> None:
+        with draft.open("wb") as file:
+            self._copy(job.file.url, job.index, file)
+        if job.file.sha256 is None:
+            write_sealed(_first_hash(job), file_digest(draft))
+        elif file_digest(draft) != job.file.sha256:
             raise UnavailableError(f"{redact(job.file.url)} does not have the listed SHA-256 hash")
 
     def _copy(self, url: str, index: Index | None, draft: BinaryIO) -> None:
@@ -121,17 +126,27 @@ class FileCache:
             raise UnavailableError(f"{redact(url)} is listed, but not there")
 
 
-def _has_hash(path: Path, sha256: str | None) -> bool:
-    return sha256 is None or file_digest(path) == sha256
+def _first_hash(job: _Job) -> Path:
+    """For a file with no listed hash, the one that it had when it arrived."""
+    return job.path.with_suffix(".sha256")
 
 
-async def _follow(job: _Job, task: asyncio.Task[None]) -> AsyncIterator[bytes]:
+def _is_intact(job: _Job) -> bool:
+    with suppress(RegistryError, OSError):
+        return file_digest(job.path) == (job.file.sha256 or read_sealed(_first_hash(job)))
+    return False
+
+
+async def _follow(
+    job: _Job, task: asyncio.Task[None], drafts: Mapping[Path, Path]
+) -> AsyncIterator[bytes]:
     """The last piece is held back until the hash is known, so no client gets a wrong file whole."""
     position, held, hashed = 0, b"", hashlib.sha256()
     while True:
         if is_done := task.done():
             task.result()
-        if chunk := _read(job.path if is_done else job.draft, position):
+        source = job.path if is_done else drafts.get(job.path)
+        if chunk := source and _read(source, position):
             yield held
             position, held = position + len(chunk), chunk
             hashed.update(chunk)
@@ -139,7 +154,7 @@ async def _follow(job: _Job, task: asyncio.Task[None]) -> AsyncIterator[bytes]:
             break
         await asyncio.sleep(0 if chunk else _POLL_SECONDS)
     # The download may have started again, after some of its first attempt was passed on.
-    if job.file.sha256 not in (None, hashed.hexdigest()):
+    if (job.file.sha256 or read_sealed(_first_hash(job))) != hashed.hexdigest():
         raise UpstreamError(f"{job.file.filename} changed while it was being fetched")
     yield held
 

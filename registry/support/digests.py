@@ -32,26 +32,39 @@ def library_versions() -> tuple[str, ...]:
 def code_digest(module: str) -> str:
     """A digest of the package that holds ``module``, or of a top-level module alone.
 
-    It is the same on every machine, so that results from elsewhere can be matched with it.
+    A plugin's module may import any other in its top-level package, so those count too. It is the
+    same on every machine, so that results from elsewhere can be matched with it.
     """
     spec = find_spec(module)
     if spec is None:
         raise InputError(f"there is no module called {module!r}")
     if spec.submodule_search_locations:
-        return _folder_digest(Path(next(iter(spec.submodule_search_locations))))
-    source = Path(str(spec.origin))
-    return _folder_digest(source.parent) if spec.parent else _source_digest(source)
+        folder = Path(next(iter(spec.submodule_search_locations)))
+    elif spec.parent:
+        folder = Path(str(spec.origin)).parent
+    else:
+        return source_digest(Path(str(spec.origin)))
+    top, *inner = str(spec.parent).split(".")
+    if top == "registry" or not inner:
+        return _folder_digest(folder)
+    return digest(_folder_digest(folder), _modules_digest(folder.parents[len(inner) - 1]))
+
+
+@cache
+def _modules_digest(folder: Path) -> str:
+    paths = folder.rglob("[!.]*.py")
+    return digest({path.relative_to(folder).as_posix(): source_digest(path) for path in paths})
 
 
 @cache
 def _folder_digest(folder: Path) -> str:
     entries = {
-        path.name: _folder_digest(path) if path.is_dir() else _source_digest(path)
+        path.name: _folder_digest(path) if path.is_dir() else source_digest(path)
         for path in folder.iterdir()
         if path.name != "__pycache__" and not path.name.startswith(".")
     }
     return digest(entries)
 
 
-def _source_digest(path: Path) -> str:
+def source_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -1,17 +1,23 @@
 """Read text as people save it, and write files so that a crash loses nothing."""
 
 import codecs
+import errno
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from registry.errors import InputError
+from registry.errors import InputError, UnavailableError
+from registry.support.scratch import clear_leftovers, delete, scratch_file
 
 TEXT_LIMIT = 16 * 2**20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A cache has too many files to be listed for each write.
+_clear_leftovers_once = cache(clear_leftovers)
 
 
 def read_bytes(path: Path, limit: int = TEXT_LIMIT) -> bytes:
@@ -71,22 +77,27 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` only if the block ends without an error.
 
-    Links are followed and permissions kept. Caches pass ``durable=False`` to skip the fsync.
+    Links are followed and permissions kept. Caches pass ``durable=False``, which skips the fsync
+    and replaces whatever is in the way.
     """
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    target = Path(os.path.realpath(path)) if durable else path
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            yield file
+        (clear_leftovers if durable else _clear_leftovers_once)(target.parent)
+        with scratch_file(target.parent) as draft:
+            with draft.open("wb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        draft.replace(target)
+                with suppress(FileNotFoundError):
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            elif target.is_dir():
+                delete(target)
+            draft.replace(target)
     except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}", file=path) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        message = f"cannot be written: {error.strerror}"
+        if error.errno in _NO_ROOM:
+            hint = "Make room, and run the command again. The file is as it was."
+            raise UnavailableError(message, file=path, hint=hint) from error
+        raise InputError(message, file=path) from error

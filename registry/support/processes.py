@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 _A = TypeVar("_A")
 _R = TypeVar("_R")
 _GRACE_SECONDS = 2
+# Its input ends when this process does, even by SIGKILL. Then it kills the child's group.
+_GUARD = ("/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"')
 
 
 @dataclass
@@ -31,6 +33,7 @@ class _Scope:
 
 
 _scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())
+_guards: dict[subprocess.Popen[bytes], subprocess.Popen[bytes]] = {}
 
 
 def cores() -> int:
@@ -91,11 +94,20 @@ def check_interrupted() -> None:
 
 
 def spawn(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Start a process in a group of its own. Pair it with ``reap``."""
+    """Start a process in a group of its own, which does not outlive ours. Pair with ``reap``."""
     check_interrupted()
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
     child = subprocess.Popen(command, start_new_session=sys.platform != "win32", **options)
+    with suppress(OSError):  # Windows has no such shell.
+        _guards[child] = subprocess.Popen(
+            [*_GUARD, str(child.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            start_new_session=True,
+        )
     for scope in _scopes.get():
         scope.children.add(child)
         if scope.stopped:
@@ -116,6 +128,9 @@ def reap(child: subprocess.Popen[bytes]) -> None:
     for scope in _scopes.get():
         scope.children.discard(child)
     kill(child)
+    if guard := _guards.pop(child, None):
+        guard.kill()
+        guard.communicate()
     for stream in filter(None, (child.stdin, child.stdout, child.stderr)):
         with suppress(OSError):
             stream.close()

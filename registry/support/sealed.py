@@ -1,13 +1,12 @@
 """Cache files that carry a checksum, so that damage reads as a miss and never as data."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from registry.errors import InputError
+from registry.errors import RegistryError
 from registry.runtime import wire
-from registry.support.files import write_atomically
+from registry.support.files import open_regular, write_atomically
 
 _SEAL = hashlib.sha256().digest_size
 
@@ -15,15 +14,25 @@ _SEAL = hashlib.sha256().digest_size
 def read_sealed(path: Path) -> Any:
     """The plain data in the file, or None."""
     try:
-        data = path.read_bytes()
-    except OSError:
+        with open_regular(path) as file:
+            seal, body = file.read(_SEAL), file.read()
+    except (RegistryError, OSError):
         return None
-    return (
-        wire.loads(data[_SEAL:]) if hashlib.sha256(data[_SEAL:]).digest() == data[:_SEAL] else None
-    )
+    return wire.loads(body) if seal == _seal(path, body) else None
 
 
-def write_sealed(path: Path, value: Any) -> None:
+def write_sealed(path: Path, value: Any) -> bool:
+    """Whether it could be written. A full or read-only cache only costs time."""
     body = wire.dumps(value)
-    with suppress(InputError):  # A full or read-only cache only costs time.
-        write_atomically(path, hashlib.sha256(body).digest() + body, durable=False)
+    try:
+        write_atomically(path, _seal(path, body) + body, durable=False)
+    except RegistryError:
+        return False
+    return True
+
+
+def _seal(path: Path, body: bytes) -> bytes:
+    """It covers the name, which is the question that the content answers."""
+    seal = hashlib.sha256(path.name.encode())
+    seal.update(body)
+    return seal.digest()

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 import venv
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -71,20 +70,6 @@ def test_a_worker_that_dies_or_hangs_costs_one_verdict(toy, fault, verdict, mess
     results = signs(timeout=2)
     assert outcomes(results) == ["pass", verdict, "pass"]
     assert message in results[1].message
-
-
-def test_damage_left_by_an_earlier_case_is_not_blamed_on_the_next(toy):
-    toy.release("1.0", 'if state: crash()\nif "Abs" in operators: state["damaged"] = True')
-    results = signs()
-    assert outcomes(results) == ["pass"] * 3
-    assert results[1].message == "agrees exactly; a crash did not recur in fresh workers"
-
-
-def test_a_fault_that_comes_and_goes_is_not_excused_by_one_pass(toy, tmp_path):
-    runs = tmp_path / "runs"
-    count = f"open({str(runs)!r}, 'a').write('.') and os.path.getsize({str(runs)!r})"
-    toy.release("1.0", f'if "Neg" in operators and ({count}) != 2: skew()')
-    assert outcomes(signs()) == ["pass", "mismatch", "pass"]
 
 
 def test_what_a_backend_prints_or_reads_cannot_touch_the_protocol(toy):
@@ -191,14 +176,6 @@ def test_python_checks_what_is_installed_and_never_reuses_a_result(toy):
         signs("toy", python=sys.executable)
     with pytest.raises(registry.InputError, match="no such interpreter"):
         signs("toy", python="no-such-python")
-
-
-def test_commands_that_build_one_environment_at_once_all_succeed(toy):
-    toy.release("1.0")
-    with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: toy.run(*SIGNS, "--fresh"), range(4)))
-    assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 4
-    assert len(registry.cached_environments()) == 1
 
 
 def test_a_killed_build_a_gutted_environment_and_a_damaged_store_all_heal(toy, home):

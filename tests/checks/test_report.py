@@ -230,7 +230,7 @@ def test_an_import_keeps_each_pythons_wheels_unless_one_fails(toy):
 
 
 def test_an_import_that_cannot_be_stored_is_an_error(toy, home):
-    (home / "results.sqlite").mkdir()
+    home.rmdir(), home.touch()
     run = toy.run("report", "--import", save(toy.folder / "r.json", [result()]))
     assert run.returncode == 3
     assert "could not be stored" in run.stderr

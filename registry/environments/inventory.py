@@ -1,0 +1,126 @@
+"""A list of an environment's files, by which damage to it is told from a fault of its backend."""
+
+import base64
+import csv
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from registry.errors import InputError, UnavailableError
+from registry.support.digests import file_digest
+from registry.support.scratch import delete
+from registry.support.sealed import read_sealed, write_sealed
+
+INVENTORY = "registry-inventory"
+_PACKAGES = "/site-packages/"
+Inventory = Mapping[str, list[str]]
+"""By path: a file's size and time, and its hash."""
+
+
+def read_inventory(folder: Path) -> Inventory:
+    return read_sealed(folder / INVENTORY) or {}
+
+
+def take_inventory(folder: Path) -> Inventory:
+    return {name: [stamp, _hash(folder, name)] for name, stamp in _stamps(folder)}
+
+
+def write_inventory(folder: Path, inventory: Inventory) -> None:
+    if not write_sealed(folder / INVENTORY, inventory):
+        raise UnavailableError(f"cannot write to {folder.parent.parent}; is the disk full?")
+
+
+def find_damage(folder: Path, *, thorough: bool = False) -> str | None:
+    """What is wrong with the environment, if anything. New bytecode joins the inventory.
+
+    Unless ``thorough``, a file with the size and time that it had is taken to be unchanged.
+    """
+    if not (listed := read_inventory(folder)):
+        return "it has no inventory"
+    stamps, news, damage = dict(_stamps(folder)), {}, None
+    for name, (stamp, content) in listed.items():
+        if stamps.get(name) == stamp and not thorough:
+            continue
+        if name in stamps and _hash(folder, name) == content:
+            news[name] = [stamps[name], content]  # A cache restored in CI has other times.
+        elif not _is_bytecode(name):
+            return f"{name} {'has changed' if name in stamps else 'is missing'}"
+        elif name in stamps:
+            delete(folder / name)  # Python makes it again.
+            damage = f"{name} has changed" if thorough else None
+    for name in stamps.keys() - listed.keys():
+        if _is_bytecode(name):
+            news[name] = [stamps[name], _hash(folder, name)]
+        elif name.endswith((".pth", ".dist-info/METADATA")):
+            return f"{name} was added"
+    if any(entry != listed.get(name) for name, entry in news.items()):
+        write_sealed(folder / INVENTORY, {**listed, **news})
+    return damage
+
+
+def delete_bytecode(folder: Path) -> None:
+    for cache in list(folder.rglob("__pycache__")):
+        delete(cache)
+
+
+def unsound_packages(folder: Path, inventory: Inventory, earlier: Inventory) -> set[str]:
+    """Those whose files are not what their wheel lists, or an ``earlier`` build had.
+
+    uv links files from its cache without reading them, so damage to an environment is often
+    damage to that cache, and would come back with the next build.
+    """
+    owners: dict[str, set[str]] = defaultdict(set)
+    allowed: dict[str, set[str]] = defaultdict(set)  # Two packages may bring the same path.
+    for record in (name for name in inventory if name.endswith(".dist-info/RECORD")):
+        site, _, inside = record.partition(_PACKAGES)
+        if inside.count("/") == 1:
+            for path, content in _listed_in(folder / record):
+                name = f"{site}{_PACKAGES}{path}"
+                owners[name].add(canonicalize_name(inside.partition("-")[0]))
+                allowed[name].update(filter(None, [content or earlier.get(name, ("", ""))[1]]))
+    return {
+        package
+        for name, packages in owners.items()
+        if name not in inventory or (allowed[name] and inventory[name][1] not in allowed[name])
+        for package in packages
+    }
+
+
+def _listed_in(record: Path) -> Iterator[tuple[str, str]]:
+    """The paths in site-packages, each with its SHA-256 hash if that is given."""
+    lines = record.read_text("utf-8", "replace").splitlines()
+    for path, listed, *_ in (row for row in csv.reader(lines) if row[1:]):
+        if not (path.startswith("..") or path.endswith(("/", "/RECORD")) or _is_bytecode(path)):
+            algorithm, _, content = listed.partition("=")
+            if len(content) != 64:  # Some tools write hexadecimal.
+                with suppress(ValueError):
+                    content = base64.urlsafe_b64decode(f"{content}==").hex()
+            yield path.replace("\\", "/"), content if algorithm == "sha256" else ""
+
+
+def _stamps(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.is_dir(follow_symlinks=False) and not _is_bytecode(name):
+                yield from _stamps(entry.path, f"{name}/")
+            else:
+                with suppress(OSError):
+                    status = entry.stat()
+                    yield name, "" if entry.is_dir() else f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _hash(folder: Path, name: str) -> str:
+    path = folder / name
+    with suppress(InputError, OSError):
+        is_link = _PACKAGES not in name and path.is_symlink()
+        return str(path.readlink()) if is_link else file_digest(path)
+    return "unreadable"
+
+
+def _is_bytecode(name: str) -> bool:
+    return name.endswith(".pyc") and "__pycache__/" in name

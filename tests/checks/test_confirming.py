@@ -1,0 +1,106 @@
+"""Failures that come and go, and those that an earlier case caused."""
+
+from functools import partial
+
+import pytest
+
+import registry
+from registry.checks.confirming import Inquiry
+from registry.errors import CrashError, HangError, MismatchError, RunError
+
+CRASH = CrashError("died", detail={"signal": "SIGSEGV"})
+WRONG = MismatchError("wrong")
+
+
+class Workers:
+    """``fault(workers)`` says whether the subject fails now."""
+
+    def __init__(self, failure, fault):
+        self.failure, self.fault = failure, fault
+        self.started, self.runs, self.ran = 1, 0, []
+        self.inquiry = Inquiry(self.restart)
+
+    def restart(self):
+        self.started, self.ran = self.started + 1, []
+
+    def call(self, name):
+        self.ran.append(name)
+        self.runs += name == "subject"
+        if name == "subject" and self.fault(self):
+            raise self.failure
+        return name
+
+    def excuse(self, earlier=("a", "b")):
+        calls = [partial(self.call, name) for name in earlier]
+        return self.inquiry.excuse(self.failure, partial(self.call, "subject"), calls)[1]
+
+
+@pytest.mark.parametrize("failure", [WRONG, CRASH, RunError("no"), HangError("slow")])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(lambda x: x.runs % 3 == 0, id="one run in three"),
+        pytest.param(lambda x: x.runs % 20 == 0, id="one run in twenty"),
+        pytest.param(lambda x: x.started % 4 == 0, id="one worker in four"),
+        pytest.param(lambda x: len(x.ran) > 30, id="any old worker"),
+    ],
+)
+def test_a_fault_that_comes_and_goes_stands(failure, fault):
+    with pytest.raises(type(failure), match="it comes and goes") as caught:
+        Workers(failure, fault).excuse(["a"] * 30)
+    assert caught.value.detail["intermittent"]
+
+
+@pytest.mark.parametrize("failure", [WRONG, CRASH])
+def test_a_failure_is_excused_if_earlier_cases_are_shown_to_cause_it(failure):
+    workers = Workers(failure, lambda x: "a" in x.ran)
+    for _ in range(2):
+        assert "only after what ran earlier" in workers.excuse()
+        assert workers.ran == []
+
+
+@pytest.mark.parametrize("earlier", [(), ("a",)])
+def test_a_wrong_value_needs_to_be_seen_only_once(earlier):
+    with pytest.raises(MismatchError):
+        Workers(WRONG, lambda _: False).excuse(earlier)
+
+
+def test_one_crash_with_no_cause_is_excused_and_a_second_is_not():
+    workers = Workers(CRASH, lambda _: False)
+    assert workers.excuse() == "a crash did not recur in 20 runs in fresh workers"
+    with pytest.raises(CrashError):
+        workers.excuse()
+
+
+@pytest.mark.parametrize(
+    "failure", [HangError("slow"), CrashError("", detail={"signal": "SIGKILL"})]
+)
+def test_what_a_busy_machine_does_is_excused_each_time(failure):
+    workers = Workers(failure, lambda _: False)
+    assert all("did not recur" in workers.excuse() for _ in range(2))
+
+
+def test_a_slow_model_gets_two_fresh_workers(monkeypatch):
+    monkeypatch.setattr("registry.checks.confirming._PATIENCE_SECONDS", -1)
+    assert "in 2 runs" in Workers(CRASH, lambda _: False).excuse(())
+
+
+def signs():
+    return registry.check_backend(["toy>=1"], suites=["signs"], settings=registry.Settings(jobs=1))
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("skew()", "mismatch"), ("crash()", "crash")])
+def test_a_release_that_fails_one_run_in_three_does_not_pass(toy, tmp_path, fault, verdict):
+    runs = tmp_path / "runs"
+    count = f"open({str(runs)!r}, 'a').write('.') and os.path.getsize({str(runs)!r})"
+    toy.release("1.0", f'if "Neg" in operators and ({count}) % 3 == 1: {fault}')
+    results = signs()
+    assert [x.verdict for x in results] == ["pass", verdict, "pass"]
+    assert results[1].message.startswith("it comes and goes (2 other runs passed): ")
+
+
+def test_damage_left_by_an_earlier_case_is_not_blamed_on_the_next(toy):
+    toy.release("1.0", 'if state: crash()\nif "Abs" in operators: state["damaged"] = True')
+    results = signs()
+    assert [x.verdict for x in results] == ["pass"] * 3
+    assert results[1].message.endswith("a crash came only after what ran earlier in its worker")
