@@ -5,6 +5,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from registry.checks.bench import Task
@@ -15,7 +16,9 @@ from registry.checks.cluster.workers import LostError, NoWorkerError, Workers
 from registry.checks.commands import rerun_command
 from registry.checks.matrix import Cell, Matrix, Subject, batches_of
 from registry.checks.settings import Settings
+from registry.environments.environment import NoPythonError, NoWheelError
 from registry.errors import RegistryError, UnavailableError, describe
+from registry.packages.python.lock import Release
 from registry.results.result import Outcome, Result
 from registry.runtime.references import module_of
 from registry.support.processes import parallel_map
@@ -58,6 +61,23 @@ def run_on_cluster(
 
         done = parallel_map(run, batches, settings.jobs or _MOST_AT_ONCE)
     return {cell: result for batch in done for cell, result in batch.items()}
+
+
+def beyond_cluster(releases: Sequence[Release], settings: Settings) -> set[Release]:
+    """Those for which each worker that answers has no wheel, or no Python; none if none does."""
+    asked: set[str] = set()
+    answers = []
+    question = pickle.dumps(releases), settings.offline
+    with (
+        Workers(str(settings.scheduler), settings.timeout, settings.observer) as workers,
+        suppress(NoWorkerError),
+    ):
+        while all(answers):
+            # A worker that cannot answer is dealt with when it is given work.
+            with workers.borrow(asked) as worker, suppress(Exception):
+                asked.add(worker)
+                answers.append(set(workers.call(worker, remote.unfit_for, *question)))
+    return set.intersection(*answers) if answers else set()
 
 
 class _Dispatcher:
@@ -111,6 +131,9 @@ class _Dispatcher:
             except LostError as error:
                 problems.append(str(error))
                 self._observer.note(f"{error}, so its work is tried again")
+            except (NoWheelError, NoPythonError) as error:
+                unfit.add(worker)
+                refusal = f"on worker {worker}: {error}"
             except _RefusedError as error:
                 unfit.add(worker)
                 self._observer.warn(refusal := f"worker {worker} is refused: {error}")

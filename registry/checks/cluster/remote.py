@@ -3,6 +3,7 @@
 import math
 import pickle
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,12 @@ from registry.checks.candidates import Candidate
 from registry.checks.cluster.files import Inbox, Piece
 from registry.checks.matrix import Matrix, Subject
 from registry.checks.settings import Settings
-from registry.environments.environment import host_environment, plan_environment
+from registry.environments.environment import (
+    NoPythonError,
+    NoWheelError,
+    host_environment,
+    plan_environment,
+)
 from registry.errors import InputError, UnavailableError
 from registry.hooks.backends import OptionValue
 from registry.hooks.loading import installed
@@ -24,10 +30,12 @@ from registry.packages.python.lock import Release
 from registry.packages.python.project import Project
 from registry.results.result import Result
 from registry.support.digests import code_digest
-from registry.support.observer import Observer
+from registry.support.observer import SILENT, Observer
+from registry.support.processes import parallel_map
 
 # Besides the plugin and the runtime, these decide a verdict or the form of an order.
 _JUDGES = ("registry.checks", "registry.environments", "registry.results")
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +79,20 @@ def code_of(backend: str, modules: Iterable[str]) -> dict[str, str | None]:
     return code
 
 
+def unfit_for(pickled: bytes, offline: bool) -> list[Release]:
+    """Of those releases, the ones with no wheel or no Python on this machine."""
+    unfit = []
+    for release in pickle.loads(pickled):
+        plugin = installed().backend(release.backend)
+        try:
+            plan_environment(plugin, release, offline=offline, observer=SILENT)
+        except (NoWheelError, NoPythonError):
+            unfit.append(release)
+        except UnavailableError:
+            pass  # Running it will say what is wrong.
+    return unfit
+
+
 def lacking(digests: Iterable[str]) -> list[str]:
     return _inbox().lacking(digests)
 
@@ -80,9 +102,27 @@ def receive(sender: str, parcel: Iterable[Piece]) -> None:
 
 
 def fulfil(pickled: bytes) -> Answer:
+    """Dask cannot stop a task whose client has gone, so this stops itself, and its processes."""
+    worker, inbox, answer, done = get_worker(), _inbox(), Answer(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def work() -> None:
+        try:
+            _run(pickle.loads(pickled), inbox, answer)
+        finally:
+            done.set()
+
+    def watch() -> None:
+        while not done.wait(_POLL_SECONDS):
+            if task.state == "cancelled":
+                raise UnavailableError("the work was called off")
+
+    parallel_map(lambda job: job(), [work, watch], 2)
+    return answer
+
+
+def _run(order: Order, inbox: Inbox, answer: Answer) -> None:
     """Results are reused from, and kept in, this machine's own store."""
-    order: Order = pickle.loads(pickled)
-    answer, inbox = Answer(), _inbox()
     settings = replace(order.settings, observer=answer)
     candidate = _candidate(order, settings)
     with (
@@ -99,7 +139,6 @@ def fulfil(pickled: bytes) -> Answer:
         }
         results |= matrix.run(tasks, per_worker=1)
     answer.results = [results[candidate, subject] for subject in order.tasks]
-    return answer
 
 
 def _candidate(order: Order, settings: Settings) -> Candidate:
