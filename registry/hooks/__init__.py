@@ -8,11 +8,12 @@ from registry.hooks.backends import (
     StaticRelease,
     StaticTarget,
 )
-from registry.hooks.suites import Case, Suite
+from registry.hooks.suites import Case, ExpectedFailure, Suite
 
 __all__ = [
     "BackendPlugin",
     "Case",
+    "ExpectedFailure",
     "ModelFacts",
     "Option",
     "StaticBackend",
@@ -23,9 +24,9 @@ __all__ = [
 ]
 
 try:
-    from pluggy import HookimplMarker
+    import pluggy as _pluggy
 
-    hookimpl = HookimplMarker("registry")
+    hookimpl = _pluggy.HookimplMarker("registry")
 except ModuleNotFoundError:
     # A worker has no pluggy, yet passes through a plugin's __init__ on the way to its adapter.
     def hookimpl(function=None, **_):  # type: ignore[misc,no-untyped-def]

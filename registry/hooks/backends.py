@@ -11,7 +11,7 @@ from registry.errors import InputError
 OptionValue = str | int | bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Option:
     """A setting that users give in the manifest or with ``--option``. Its type is its default's."""
 
@@ -22,6 +22,8 @@ class Option:
 
 @dataclass(frozen=True, kw_only=True)
 class _Described:
+    """What running and static backends share. Only the fields are public."""
+
     name: str
     distribution: str
     summary: str = ""
@@ -32,9 +34,10 @@ class _Described:
         values = {name: option.default for name, option in self.options.items()}
         for name, value in given.items():
             if name not in self.options:
+                known = [f"{key} ({x.help})" if x.help else key for key, x in self.options.items()]
                 raise InputError(
                     f"the {self.name} backend has no option {name!r}",
-                    hint=f"Its options are: {', '.join(self.options) or 'none'}.",
+                    hint=f"Its options are: {', '.join(known) or 'none'}.",
                 )
             values[name] = _convert(f"{self.name} option {name}", self.options[name], value)
         return values
@@ -49,13 +52,15 @@ class BackendPlugin(_Described):
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables set wherever the backend is imported, such as those that stop telemetry."""
     formats: Sequence[str] = (".onnx",)
-    bounds: Mapping[str, str] = field(default_factory=dict)
+    requires: Sequence[str] = ()
+    """What the adapter needs in each environment, besides the backend and numpy."""
+    bounds: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Requirements that releases have and do not declare, by the releases' specifier."""
     prepare: Callable[[Path], Any] | None = None
     """Turns an ONNX file into plain data on the host; the adapter gets ``Model.prepared``."""
-    script: Callable[[Mapping[str, OptionValue]], str] | None = None
-    """Given the options, returns the source of a function ``run(path, inputs)`` that needs only
-    numpy and the backend, and returns outputs by name."""
+    script: Callable[[Mapping[str, OptionValue], str], str | None] | None = None
+    """Given the options and one of ``formats``, returns None or the source of a function
+    ``run(path, inputs)`` that needs nothing of ours, and returns outputs by name."""
     workaround: Callable[[Sequence[str]], str] | None = None
     """The line of code that switches those optimisers off, or all of them if none is named."""
     oracle: bool = False
@@ -71,9 +76,14 @@ class BackendPlugin(_Described):
 
         return [
             requirement
-            for releases, requirement in self.bounds.items()
+            for releases, requirements in self.bounds.items()
             if SpecifierSet(releases).contains(version, prereleases=True)
+            for requirement in requirements
         ]
+
+    def companions_of(self, version: str) -> list[str]:
+        """What is installed with a release. Workers need numpy even where the backend does not."""
+        return ["numpy", *self.requires, *self.bounds_of(version)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +97,8 @@ class ModelFacts:
     policy_api: int | None = None
     """An ML-Agents policy's ``version_number``."""
     policy_memory: int = 0
+    policy_old_layout: Sequence[str] = ()
+    """A policy's rank-2 inputs that expect the storage order of ML-Agents before Sentis."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +114,7 @@ class StaticTarget:
     """Where to look for a project that names the release, likeliest first."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StaticRelease:
     version: str
     judge: Callable[[ModelFacts], Mapping[str, str]]
@@ -129,6 +141,7 @@ def _convert(label: str, option: Option, value: object) -> OptionValue:
         return spellings[text.lower()]
     if not isinstance(option.default, int):
         return text
-    if not (text.isdecimal() and len(text) < 19):
+    digits = text.removeprefix("-") if option.default < 0 else text
+    if not (digits.isdecimal() and len(digits) < 19):
         raise InputError(f"{label} is {text!r}; it must be a whole number")
     return int(text)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from registry.hooks.backends import OptionValue
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
@@ -25,6 +27,12 @@ class Case:
     rtol: float | None = None
     atol: float | None = None
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(model, bytes) for model in self.models.values()):
+            raise TypeError(f"the models of {self.name} must be bytes; call SerializeToString()")
+        if not all(self.driver.partition(":")):
+            raise ValueError(f"the driver of {self.name} must be written 'module:function'")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
@@ -35,3 +43,16 @@ class Suite:
     """Whether it runs when no suite is named."""
     cached: bool = False
     """Reuse the built cases until a file changes in the package that defines ``cases``."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectedFailure:
+    """Cases that are known to fail, as in a manifest's ``[[expected-failures]]``."""
+
+    backend: str
+    """A target, such as ``toy>=2``."""
+    case: str
+    """A suite, a case or a pattern of cases."""
+    reason: str
+    options: Mapping[str, OptionValue] = field(default_factory=dict)
+    """It applies only when the backend's options have these values."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from registry.errors import UnavailableError, describe
 from registry.hooks.loading import installed
 from registry.models.reading import describe_model, read_proto
+from registry.runtime.adapters import create_backend
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
-from registry.runtime.references import resolve
 
 
 def load_backend(name: str, **options: object) -> Backend:
@@ -18,13 +18,12 @@ def load_backend(name: str, **options: object) -> Backend:
     settings = plugin.configure(options)
     os.environ.update(plugin.environment)
     try:
-        backend: Backend = resolve(plugin.adapter)(**settings)
+        return create_backend(plugin.adapter, settings)
     except ImportError as error:
         raise UnavailableError(
             f"the {plugin.name} backend cannot be imported: {describe(error)}",
             hint=f"Install {plugin.distribution}.",
         ) from error
-    return backend
 
 
 def load_model(path: str | os.PathLike[str], backend: str) -> Model:

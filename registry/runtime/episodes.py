@@ -15,6 +15,7 @@ import numpy as np
 
 from registry.errors import MismatchError, PolicyError, ShapeError, TensorTypeError
 from registry.runtime import names, wire
+from registry.runtime.adapters import by_name
 from registry.runtime.backend import Backend
 from registry.runtime.compare import compare, differs
 from registry.runtime.model import Model
@@ -171,5 +172,5 @@ class _Tap(Backend):
     def run(self, loaded: Any, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         self.feed = {name: np.array(array) for name, array in inputs.items()}
         tensors = {name: self._backend.from_numpy(array) for name, array in inputs.items()}
-        outputs = self._backend.run(loaded, tensors)
+        outputs = by_name(self._backend.run(loaded, tensors))
         return {name: self._backend.to_numpy(tensor) for name, tensor in outputs.items()}

@@ -1,6 +1,6 @@
 """A model as a worker sees it: a path, and what the host read from the file."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Model:
     """``prepared`` is whatever the backend's plugin made of the file on the host."""
 
     path: Path
+    _: KW_ONLY
     inputs: tuple[TensorSpec, ...] = ()
     outputs: tuple[TensorSpec, ...] = ()
     operators: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from registry.errors import FeedError, LoadError, RunError, UnavailableError, VerdictError, describe
+from registry.runtime.adapters import by_name
 from registry.runtime.backend import Backend
 from registry.runtime.model import Model
 
@@ -28,7 +29,7 @@ class Session:
     def run_native(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """Run on tensors of the backend's own type."""
         with blamed_as(RunError):
-            return self.backend.run(self._loaded, inputs)
+            return by_name(self.backend.run(self._loaded, inputs))
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Run on arrays. The items of a sequence or map come out as ``name[key]``."""

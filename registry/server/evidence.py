@@ -13,7 +13,7 @@ from registry.checks.standing import latest_by_install, subjects_answered
 from registry.packages.python.pages import Wheel
 from registry.packages.python.wheels import pythons_of
 from registry.reports.text import printable
-from registry.results.expectations import ExpectedFailure, apply_expectations
+from registry.results.expectations import Expectation, apply_expectations
 from registry.results.result import Result
 
 _LONGEST_MESSAGE = 300
@@ -60,7 +60,7 @@ class Standing:
 
 
 def current_runs(
-    results: Iterable[Result], asked: Fingerprints, expectations: Sequence[ExpectedFailure]
+    results: Iterable[Result], asked: Fingerprints, expectations: Sequence[Expectation]
 ) -> dict[Version, list[Run]]:
     """``results`` are one backend's, in the order that they were recorded."""
     current = [

@@ -16,7 +16,7 @@ from registry.hooks.loading import installed
 from registry.packages.python.lock import lock_path
 from registry.packages.python.plugin import MANIFESTS
 from registry.packages.python.project import Project, find_project
-from registry.results.expectations import ExpectedFailure, all_expectations
+from registry.results.expectations import Expectation, all_expectations
 from registry.results.history import recorded
 from registry.results.result import Result
 from registry.results.store import Store
@@ -49,7 +49,7 @@ class Evidence:
 class _Asked:
     rules: Rules
     fingerprints: Mapping[str, Fingerprints]
-    expectations: Sequence[ExpectedFailure]
+    expectations: Sequence[Expectation]
 
 
 class State:

@@ -14,9 +14,11 @@ def registry_backends() -> list[BackendPlugin]:
         distribution="torch",
         adapter="registry_plugins.torch.adapter:Torch",
         options={
-            "device": Option("cpu", "Where to run, such as cpu, cuda or cuda:1"),
-            "tf32": Option(False, "Let CUDA round matrix products and convolutions to TF32"),
-            "threads": Option(1, "Threads per run; 0 lets torch choose"),
+            "device": Option(default="cpu", help="Where to run, such as cpu, cuda or cuda:1"),
+            "tf32": Option(
+                default=False, help="Let CUDA round matrix products and convolutions to TF32"
+            ),
+            "threads": Option(default=1, help="Threads per run; 0 lets torch choose"),
         },
         formats=(".onnx", ".pt2", ".pt", ".torchscript"),
         prepare=_prepare,

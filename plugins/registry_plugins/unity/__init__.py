@@ -14,7 +14,7 @@ _PACKAGES = {
 
 @hookimpl
 def registry_backends() -> list[StaticBackend]:
-    option = Option("auto", "The version of the ML-Agents package that loads a policy")
+    option = Option(default="auto", help="The version of the ML-Agents package that loads a policy")
     return [
         StaticBackend(
             name=name,

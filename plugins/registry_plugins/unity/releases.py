@@ -36,10 +36,12 @@ def find_releases(package: str, target: StaticTarget) -> list[StaticRelease]:
         versions = [locked[package]]
     else:
         cause = f"{lock} gives no version of {package}; name one, as in =={known[-1]}"
-        return [StaticRelease(_UNKNOWN, partial(_unavailable, cause))]
+        return [StaticRelease(version=_UNKNOWN, judge=partial(_unavailable, cause))]
     agents = _given_agents(target, locked if package in locked else {})
     return [
-        StaticRelease(x, partial(judge, package, x, agents or _usual_agents(package, x)))
+        StaticRelease(
+            version=x, judge=partial(judge, package, x, agents or _usual_agents(package, x))
+        )
         for x in versions
     ]
 

@@ -72,7 +72,7 @@ def write_reproducer(
         found.notes.append(f"{SCRIPT} {' and '.join(outcomes)}")
         pin = f"{candidate.plugin.distribution}=={result.version}"
         commands = [
-            ["pip", "install", pin, *(candidate.plugin.bounds_of(result.version) or ["numpy"])],
+            ["pip", "install", pin, *candidate.plugin.companions_of(result.version)],
             ["python", SCRIPT],
         ]
     else:
@@ -112,7 +112,9 @@ def _write_example(folder: Path, failure: Failure, example: Example) -> str:
     _write_arrays(folder / "inputs.npz", sample.inputs)
     _write_arrays(folder / "expected.npz", sample.expected)
     candidate = failure.bad.candidate
-    run = candidate.plugin.script and candidate.plugin.script(candidate.options)
+    run = candidate.plugin.script and candidate.plugin.script(
+        candidate.options, failure.check.format
+    )
     if not run:
         (folder / SCRIPT).unlink(missing_ok=True)
         return name

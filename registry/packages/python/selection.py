@@ -153,7 +153,7 @@ class Selector:
     def _cache_path(self, plugin: BackendPlugin, version: str) -> Path:
         aliases = [self.project.index_of(plugin.name), DEFAULT_INDEX]
         sources = [(alias, self.indexes[alias].url) for alias in aliases]
-        key = digest(plugin.name, plugin.project, version, sources, dict(plugin.bounds))
+        key = digest(plugin.name, plugin.project, version, sources, plugin.companions_of(version))
         return cache_folder("solutions") / f"{key}.lock"
 
 

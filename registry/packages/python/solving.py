@@ -44,8 +44,8 @@ def solve(
     version = str(offer.version)
     pythons = {minor for minor in offer.pythons if minor >= OLDEST_PYTHON}
     oldest = _oldest_python(offer, min(pythons))
-    # Workers need numpy even where the backend does not. === keeps 2.0+cpu from matching 2.0.
-    wanted = [f"{plugin.project}==={version}", "numpy", *plugin.bounds_of(version)]
+    # === keeps 2.0+cpu from matching 2.0.
+    wanted = [f"{plugin.project}==={version}", *plugin.companions_of(version)]
     variables = indexes[DEFAULT_INDEX].uv_variables("UV_DEFAULT_INDEX")
     if alias != DEFAULT_INDEX:
         variables |= indexes[alias].uv_variables("UV_INDEX")

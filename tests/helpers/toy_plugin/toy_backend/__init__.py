@@ -17,10 +17,10 @@ def registry_backends():
         name="toy",
         distribution="Toy_Runtime",
         adapter="toy_backend.adapter:Toy",
-        options={"mode": Option("plain", choices=("plain", "fancy"))},
+        options={"mode": Option(default="plain", choices=("plain", "fancy"))},
         environment={"TOY_TELEMETRY": "off"},
-        bounds={"<1.1": "numpy<99"},
-        script=lambda options: SCRIPT,
+        bounds={"<1.1": ["numpy<99"]},
+        script=lambda options, ending: SCRIPT,
         workaround=lambda names: f"toy_runtime.disable({list(names)})",
     )
     return [plugin]
