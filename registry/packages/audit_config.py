@@ -6,11 +6,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from registry.errors import InputError
+from registry.packages.projects import within_repository
+from registry.packages.python.plugin import MANIFESTS
 from registry.support.files import read_text
 from registry.support.observer import Observer
 from registry.support.toml import line_of, normal_key, parse_toml
 
-_FILES = ("registry.toml", "manifests/registry.toml")
 _KEYS = ("ignore", "allow-hosts", "exclude")
 
 
@@ -25,9 +26,8 @@ class AuditConfig:
 
 def find_config(start: Path, rules: Collection[str], observer: Observer) -> AuditConfig:
     """The nearest [audit] table from ``start`` up to the top of its repository."""
-    start = start.resolve()
-    for folder in (start, *start.parents):
-        for file in filter(Path.is_file, (folder / name for name in _FILES)):
+    for folder in within_repository(start):
+        for file in filter(Path.is_file, (folder / name for name in MANIFESTS)):
             try:
                 text = read_text(file)
                 tables = {normal_key(key): value for key, value in parse_toml(text, file).items()}
@@ -36,9 +36,7 @@ def find_config(start: Path, rules: Collection[str], observer: Observer) -> Audi
                 continue
             if "audit" in tables:
                 return AuditConfig(folder, **_settings(tables["audit"], file, text, rules))
-        if (folder / ".git").exists():
-            break
-    return AuditConfig(start)
+    return AuditConfig(start.resolve())
 
 
 def known_rule(name: str, rules: Collection[str]) -> str:

@@ -13,6 +13,7 @@ from registry.hooks.loading import installed
 from registry.packages.addresses import public
 from registry.packages.audit_config import AuditConfig, find_config, known_rule
 from registry.packages.audit_rules import RULES
+from registry.packages.projects import nearest_project
 from registry.support.files import read_bytes, write_atomically
 from registry.support.findings import Finding
 from registry.support.observer import SILENT, Observer
@@ -30,6 +31,16 @@ class Audit:
     fixed: list[Finding]
     rules: Mapping[str, str]
 
+    def from_here(self) -> list[Finding]:
+        """The findings, with files as editors and GitHub look for them: from the current folder."""
+        root, here = self.root.resolve(), Path.cwd()
+        if not (root.is_relative_to(here) or here.is_relative_to(root)):
+            return self.findings
+        return [
+            replace(each, file=Path(os.path.relpath(root / each.file)).as_posix())
+            for each in self.findings
+        ]
+
 
 def audit(
     path: str | os.PathLike[str] = ".",
@@ -40,23 +51,25 @@ def audit(
     online: bool = False,
     observer: Observer = SILENT,
 ) -> Audit:
-    """Audit a file, or everything below a folder. With ``fix``, make the safe edits first."""
+    """Audit a file, or everything below a folder. With ``fix``, make the safe edits first.
+
+    A folder that holds nothing to audit stands for the project that it is in.
+    """
     place = Path(path)
     if not place.exists():
         raise InputError("no such file or folder", file=place)
-    root = place if place.is_dir() else place.parent
     ecosystems = list(installed().ecosystems.values())
+    wanted = {name for each in ecosystems for name in each.audited}
+    place = _audited_place(place, wanted, observer)
+    root = place if place.is_dir() else place.parent
     rules = RULES | {name: text for each in ecosystems for name, text in each.rules.items()}
     config = find_config(root, rules, observer)
     silenced = {*config.ignore, *(known_rule(name, rules) for name in ignore)}
     hosts = (*config.allow_hosts, *allow_hosts)
-    wanted = {name for each in ecosystems for name in each.audited}
-    if not place.is_dir() and place.name.lower() not in wanted:
-        raise InputError(f"audit reads only {', '.join(sorted(wanted))}", file=place)
     excluded = _exclusion(root, config)
     files = list(_walk(place, wanted, excluded, observer)) if place.is_dir() else [place]
     if not files:
-        observer.warn(f"there is no manifest, lock or package.json below {place}")
+        observer.warn(f"all that there is to audit below {place} is excluded")
 
     def faults() -> list[Fault]:
         found: list[Fault] = []
@@ -80,6 +93,18 @@ def audit(
             fixed += mendable
             remaining = faults()
     return Audit(root, _findings(remaining, root), _findings(fixed, root), rules)
+
+
+def _audited_place(place: Path, wanted: set[str], observer: Observer) -> Path:
+    if not place.is_dir():
+        if place.name.lower() not in wanted:
+            raise InputError(f"audit reads only {', '.join(sorted(wanted))}", file=place)
+    elif not any(_walk(place, wanted, lambda _: False, SILENT)):
+        if (project := nearest_project(place)) is None:
+            raise InputError("there is no manifest, lock or package.json below it", file=place)
+        observer.note(f"auditing the project in {project}")
+        return project
+    return place
 
 
 def _exclusion(root: Path, config: AuditConfig) -> Callable[[Path], bool]:

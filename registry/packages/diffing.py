@@ -9,7 +9,8 @@ from pathlib import Path
 from registry.errors import InputError
 from registry.hooks.ecosystems import Graph, LockedPackage
 from registry.packages.audit_rules import is_internal
-from registry.packages.locks import find_locks
+from registry.packages.projects import nearest_project
+from registry.packages.revisions import locks_at
 
 KINDS = {
     "prerelease": "moved to a preview",
@@ -43,9 +44,19 @@ class Group:
     changes: list[Change]
 
 
-def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> list[Group]:
-    """Compare two locks, or the locks of two project folders. A package can be in two groups."""
-    before, after = ({e.name: (e, lock) for e, lock in find_locks(Path(p))} for p in (old, new))
+def diff(
+    old: str | os.PathLike[str] | None = None, new: str | os.PathLike[str] | None = None
+) -> list[Group]:
+    """Compare two locks, project folders or git revisions. A package can be in two groups.
+
+    By default ``old`` is HEAD and ``new`` is this project. A path alone is compared with HEAD.
+    """
+    here = nearest_project(Path()) or Path()
+    if new is None:
+        old, new = ("HEAD", old) if old and os.path.lexists(old) else (old, here)
+    old, new = os.fspath(old or "HEAD"), os.fspath(new)
+    project = next((Path(each) for each in (new, old) if os.path.lexists(each)), here)
+    after, before = locks_at(new, project), locks_at(old, project)
     if not before.keys() & after.keys():
         raise InputError(
             f"{old} is a {next(iter(before))} lock and {new} is a {next(iter(after))} lock",
@@ -53,8 +64,7 @@ def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> list[Group
         )
     changes = defaultdict(list)
     for name in sorted({*before, *after}):
-        graphs = (s[name][0].read_lock(s[name][1]) if name in s else {} for s in (before, after))
-        for kind, change in _compare_locks(*graphs):
+        for kind, change in _compare_locks(before.get(name, {}), after.get(name, {})):
             changes[kind].append(change)
     return [Group(kind, changes[kind]) for kind in KINDS if kind in changes]
 

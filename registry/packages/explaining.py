@@ -2,13 +2,15 @@
 
 import os
 from collections import deque
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
 from registry.errors import InputError
-from registry.hooks.ecosystems import Graph
+from registry.hooks.ecosystems import Ecosystem, Graph
 from registry.packages.locks import find_locks
+from registry.packages.projects import nearest_project
 
 
 @dataclass(frozen=True)
@@ -33,26 +35,47 @@ class Explanation:
 
 
 def why(name: str, directory: str | os.PathLike[str] = ".") -> list[Explanation]:
-    """Explain a package in each environment of each lock in ``directory`` that has it."""
-    explanations, known = [], set[str]()
-    locks = find_locks(Path(directory))
-    for ecosystem, lock in locks:
-        for environment, graph in ecosystem.read_lock(lock).items():
-            names = {ecosystem.canonical_name(each): each for each in graph.packages}
-            known.update(graph.packages)
-            if found := names.get(ecosystem.canonical_name(name.strip())):
-                package = graph.packages[found]
-                facts = package.version, package.source, package.origin, package.note
-                explanations.append(
-                    Explanation(lock, environment, found, *facts, _chains(graph, found))
-                )
-    if not explanations:
-        close = sorted(n for n in known if name.lower() in n) or get_close_matches(name, known)
+    """Explain a package in each environment that has it, in the project around ``directory``.
+
+    The end of a dotted name will do, if only one package has it.
+    """
+    locks = find_locks(nearest_project(Path(directory)) or Path(directory))
+    graphs = [(x, lock, *each) for x, lock in locks for each in x.read_lock(lock).items()]
+    locked = {(x.name, n) for x, _, _, graph in graphs for n in graph.packages}
+    name = name.strip()
+    meant = _meant(name, ((x, n) for x, _, _, graph in graphs for n in graph.packages))
+    if len({found for _, found in meant}) != 1:
+        asked = _meant(name, ((x, n) for x, _, _, graph in graphs for n in graph.roots))
         raise InputError(
             f"{name} is not in {' or '.join(str(lock) for _, lock in locks)}",
-            hint=f"Did you mean {' or '.join(close[:3])}?" if close else None,
+            hint="The manifest asks for it: run `registry resolve`."
+            if asked and not meant
+            else _suggestion(name.lower(), {n for _, n in meant or locked}),
         )
-    return explanations
+    return [
+        Explanation(lock, environment, n, x.version, x.source, x.origin, x.note, _chains(graph, n))
+        for ecosystem, lock, environment, graph in graphs
+        for n, x in graph.packages.items()
+        if (ecosystem.name, n) in meant
+    ]
+
+
+def _meant(name: str, known: Iterable[tuple[Ecosystem, str]]) -> set[tuple[str, str]]:
+    exact, ending = set(), set()
+    for ecosystem, other in known:
+        if ecosystem.canonical_name(other) == ecosystem.canonical_name(name):
+            exact.add((ecosystem.name, other))
+        elif other.lower().endswith(f".{name.lower()}"):
+            ending.add((ecosystem.name, other))
+    return exact or ending
+
+
+def _suggestion(name: str, known: Collection[str]) -> str | None:
+    """Dotted names share so much that only their last parts tell what is close."""
+    last = {each: each.rpartition(".")[2] for each in known}
+    alike = get_close_matches(name.rpartition(".")[2], last.values(), cutoff=0.7)
+    close = sorted(x for x in known if name in x) or sorted(x for x in known if last[x] in alike)
+    return f"Did you mean {' or '.join(close[:3])}?" if close else None
 
 
 def _chains(graph: Graph, name: str) -> list[list[Step]]:

@@ -132,6 +132,7 @@ def test_the_manual_lists_every_rule(tmp_path):
     listed = re.findall(
         r"(?m)^\| `([a-z-]+)` \| (?:error|warning)", (ROOT / "docs/audit.md").read_text()
     )
+    (tmp_path / "registry.toml").touch()
     assert sorted(listed) == sorted(audit(tmp_path).rules)
 
 

@@ -123,3 +123,19 @@ def test_what_cannot_be_compared(tmp_path):
         diff(unity, write(tmp_path / "other", "Dear reader"))
     with pytest.raises(ConflictError, match="other:2: an unresolved merge"):
         diff(unity, write(tmp_path / "other", "{\n<<<<<<< HEAD\n"))
+
+
+def test_why_takes_the_end_of_a_name_and_suggests_only_what_is_close(tmp_path):
+    names = "com.unity.burst", "com.unity.core", "com.acme.core"
+    project = Project(tmp_path).ask(dict.fromkeys([*names, "com.acme.new"], "1.0.0"))
+    project.locked(dict.fromkeys(names, entry("1.0.0")))
+    assert why("Burst", tmp_path)[0].name == "com.unity.burst"
+    for name, hint in {
+        "core": "Did you mean com.acme.core or com.unity.core?",
+        "com.unity.brust": "Did you mean com.unity.burst?",
+        "com.unity.sentis": None,
+        "com.acme.new": "The manifest asks for it: run `registry resolve`.",
+    }.items():
+        with pytest.raises(InputError) as caught:
+            why(name, tmp_path)
+        assert caught.value.hint == hint

@@ -26,9 +26,8 @@ def command(
     Exits 1 if any finding is an error.
     """
     import json
-    from dataclasses import replace
 
-    from registry.cli.output import console, print_json
+    from registry.cli.output import console, print_json, show
     from registry.packages.auditing import audit
     from registry.reports import findings as report
 
@@ -38,10 +37,7 @@ def command(
         )
         for each in result.fixed:
             observer.note(f"fixed {each.rule} at {each.file}:{each.line}")
-    # Editors and GitHub look for a file from where the command ran.
-    inside = result.root.resolve().is_relative_to(Path.cwd())
-    base = result.root.resolve().relative_to(Path.cwd()) if inside else Path()
-    shown = [replace(f, file=(base / f.file).as_posix()) for f in result.findings]
+    shown = result.from_here()
     if output_format == "json":
         print_json({"findings": [*map(vars, result.findings)], "fixed": [*map(vars, result.fixed)]})
     elif output_format == "sarif":
@@ -49,6 +45,6 @@ def command(
     elif output_format == "github":
         click.echo(report.github_annotations(shown), nl=bool(shown))
     else:
-        click.echo(f"{report.findings_text(shown)}\n\n{report.findings_summary(shown)}".lstrip())
+        show(f"{report.findings_text(shown)}\n\n{report.findings_summary(shown)}".lstrip())
     if any(each.severity == "error" for each in result.findings):
         raise SystemExit(1)

@@ -12,11 +12,12 @@ from registry.cli import options
 def command(name: str, directory: Path, output_format: str) -> None:
     """Show who asks for a package.
 
-    Reads the registry.lock or Unity lock of the project in DIRECTORY.
+    Reads the registry.lock or Unity lock of the project that DIRECTORY is in. The end of a name
+    will do for NAME, such as `burst` for com.unity.burst.
     """
     from dataclasses import asdict
 
-    from registry.cli.output import print_json
+    from registry.cli.output import print_json, show
     from registry.packages.explaining import why
     from registry.reports.locks import why_text
 
@@ -24,4 +25,4 @@ def command(name: str, directory: Path, output_format: str) -> None:
     if output_format == "json":
         print_json({"packages": [asdict(each) for each in explanations]})
     else:
-        click.echo(why_text(explanations))
+        show(why_text(explanations))

@@ -28,10 +28,8 @@ def entry_faults(
             askers = [n for n, e in entries.items() if e.dependencies.get(name) == entry.version]
             who = "the manifest" if entry.depth == 0 else ", ".join(askers) or "the Editor"
             message = f"{name} {entry.version} is a preview release, asked for by {who}"
-            keys, fix = (
-                ("dependencies", name, "version"),
-                "Move to a stable release if there is one.",
-            )
+            keys = ("dependencies", name, "version")
+            fix = "Move to a stable release if there is one."
             yield fault("preview-package", keys, message, fix, "warning")
     if cycle := find_cycle(entries):
         message = f"dependencies form a cycle: {' -> '.join(cycle)}"
@@ -114,12 +112,11 @@ def inference_faults(
         document = manifest.document if name in manifest.requests or not lock else lock.document
         return document.fault(rule, ("dependencies", name), message, fix, severity)
 
-    for name, oldest in inference.too_new(versions, editor) if editor else ():
-        if entries[name].source == "registry":
-            message = f"{name} {versions[name]} needs Unity {oldest} or later, not {editor}"
+    for name, oldest in inference.oldest_editors(versions).items():
+        if editor and editor.is_before(oldest) and entries[name].source == "registry":
+            message = inference.needs_editor(name, versions[name], oldest, editor)
             yield fault("editor-too-old", name, message, _UPGRADE_EDITOR, "error")
     # Resolving will raise a manifest's version that is too low, unless it is pinned.
     unsettled = entries.keys() - locked.keys() - manifest.pinned
-    for name, severity, message in inference.misfits(entries, versions, unsettled):
-        fix = "Use the inference package and version that ML-Agents asks for, and no other."
+    for name, severity, message, fix in inference.misfits(entries, versions, unsettled):
         yield fault("inference-mismatch", name, message, fix, severity)

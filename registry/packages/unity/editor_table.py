@@ -4,12 +4,11 @@ import json
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from registry import manifests
 from registry.packages.unity.lock import Entry
 from registry.packages.unity.versions import EditorVersion
+from registry.support.bundled import BUNDLED
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Fact:
 
 @cache
 def _table() -> tuple[list[EditorVersion], dict[str, Any]]:
-    table = json.loads(Path(manifests.__file__).with_name("unity-editors.json").read_bytes())
+    table = json.loads((BUNDLED / "unity-editors.json").read_bytes())
     return list(filter(None, map(EditorVersion.parse, table["editors"]))), table["packages"]
 
 

@@ -10,17 +10,15 @@ from pathlib import Path
 
 from registry.errors import ConflictError, InputError, UnavailableError
 from registry.packages.addresses import public
+from registry.packages.repository import git_environment, run_git
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
 from registry.packages.unity.specifiers import COMMIT, GitAddress
-from registry.support import processes
 from registry.support.digests import digest
 from registry.support.files import write_atomically
 from registry.support.home import cache_folder
 from registry.support.urls import mirrored
 
-# A git hook sets these for the user's own repository.
-_INHERITED = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|.*OBJECT_DIRECTOR.*)")
 _NO_SUCH_REVISION = re.compile("couldn't find remote ref|not our ref|unadvertised|does not support")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--filter=blob:none")
 
@@ -59,23 +57,6 @@ def has_commit(text: str, commit: str) -> bool:
         return remote.search(commit) is not None
 
 
-def is_deleted(file: Path, inside: Path) -> bool:
-    """Whether git, asked from ``inside``, neither ignores an absent file nor leaves it out."""
-
-    def ask(*arguments: str) -> subprocess.CompletedProcess[str]:
-        command = ["git", "-C", str(inside), "-c", "core.fsmonitor=", *arguments]
-        return processes.run([*command, "--", str(file.absolute())], env=_env(), timeout=_timeout())
-
-    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
-        # Status 1 is a plain no. The tag S marks what a sparse checkout leaves out.
-        return ask("check-ignore").returncode == 1 and ask("ls-files", "-t").stdout[:1] != "S"
-    return False
-
-
-def _env() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if not _INHERITED.fullmatch(key)}
-
-
 @contextmanager
 def _remote(url: str) -> Iterator["_Remote"]:
     with tempfile.TemporaryDirectory(prefix="registry-git-", ignore_cleanup_errors=True) as folder:
@@ -88,7 +69,7 @@ class _Remote:
     def __init__(self, url: str, folder: str) -> None:
         self._shown = public(url)
         self._folder = folder
-        self._env = _env()
+        self._env = git_environment()
         self._env.setdefault("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
         # In the environment, the address cannot pass for an option or land in a file.
         count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
@@ -96,10 +77,7 @@ class _Remote:
             "GIT_CONFIG_COUNT": str(count + 1),
             f"GIT_CONFIG_KEY_{count}": "remote.origin.url",
             f"GIT_CONFIG_VALUE_{count}": url,
-            "GCM_INTERACTIVE": "never",  # Or Git for Windows opens a sign-in window.
             "GIT_DIR": folder,
-            "GIT_TERMINAL_PROMPT": "0",
-            "LC_ALL": "C",
         }
         self._output("init", "--quiet", "--bare", "--template=")
 
@@ -148,22 +126,4 @@ class _Remote:
         )
 
     def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        limit = _timeout()
-        try:
-            settings = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
-            command = ["git", "-C", self._folder, *settings, *arguments]
-            return processes.run(command, env=self._env, timeout=limit)
-        except FileNotFoundError:
-            raise UnavailableError("git is not installed", hint="Put git on PATH.") from None
-        except subprocess.TimeoutExpired:
-            raise UnavailableError(
-                f"git did not finish with {self._shown} within {limit} s",
-                hint="Set REGISTRY_GIT_TIMEOUT to allow more seconds.",
-            ) from None
-
-
-def _timeout() -> int:
-    text = os.environ.get("REGISTRY_GIT_TIMEOUT", "60")
-    if not re.fullmatch("[1-9][0-9]{0,4}", text):
-        raise InputError(f"REGISTRY_GIT_TIMEOUT is {text!r}; it must be a whole number of seconds")
-    return int(text)
+        return run_git(self._folder, *arguments, env=self._env, about=self._shown)

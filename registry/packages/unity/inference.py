@@ -54,8 +54,8 @@ def locked_versions(project: Path) -> dict[str, str]:
 
     One that comes from git, or from a folder that is absent, has no known version and is left out.
     """
-    packages = (project / MANIFEST).parent
-    return versions_in(read_lock(packages / LOCK), packages)
+    lock = (project / MANIFEST).with_name(LOCK)
+    return versions_in(read_lock(lock), lock.parent) if lock.exists() else {}
 
 
 def versions_in(entries: Entries, packages: Path) -> dict[str, str]:
@@ -78,12 +78,16 @@ def _is_alias(entries: Entries, name: str) -> bool:
     return name == SENTIS and name in entries and INFERENCE_ENGINE in entries[name].dependencies
 
 
-def too_new(versions: Mapping[str, str], editor: EditorVersion) -> Iterator[tuple[str, str]]:
-    """The packages that need a newer Editor, each with that Editor."""
-    for name, version in versions.items():
-        oldest = EditorVersion.parse(_since(_OLDEST_EDITOR[name], version) or "")
-        if oldest and editor[:3] < oldest[:3]:
-            yield name, oldest.text.removesuffix(".0")
+def oldest_editors(versions: Mapping[str, str]) -> dict[str, EditorVersion]:
+    """The oldest Editor that each of those packages allows, if that is known."""
+    found = {
+        n: EditorVersion.parse(_since(_OLDEST_EDITOR[n], v) or "") for n, v in versions.items()
+    }
+    return {name: oldest for name, oldest in found.items() if oldest}
+
+
+def needs_editor(name: str, version: str, oldest: EditorVersion, editor: EditorVersion) -> str:
+    return f"{name} {version} needs Unity {oldest.text.removesuffix('.0')} or later, not {editor}"
 
 
 def _since(steps: Mapping[str, _T], version: str) -> _T | None:
@@ -94,8 +98,8 @@ def _since(steps: Mapping[str, _T], version: str) -> _T | None:
 
 def misfits(
     entries: Entries, versions: Mapping[str, str], unsettled: Collection[str]
-) -> Iterator[tuple[str, Severity, str]]:
-    """The inference packages that this ML-Agents was not written for, and why."""
+) -> Iterator[tuple[str, Severity, str, str]]:
+    """The inference packages that this ML-Agents was not written for, why, and what to do."""
     asked = entries[ML_AGENTS].dependencies if ML_AGENTS in entries else {}
     if not asked and ML_AGENTS in versions:
         asked = _since(_ASKS, versions[ML_AGENTS]) or {}
@@ -106,10 +110,18 @@ def misfits(
         if found and name not in used:
             if SENTIS not in used or not _is_alias(entries, SENTIS):
                 message = f"{agents} runs on {used[0]}; {name} is a second importer of .onnx files"
-                yield name, "warning", message
+                yield name, "warning", message, _one_importer(name, used[0])
         elif wanted and found and found < wanted and name in unsettled:
             continue
         elif wanted and found and (found.major != wanted.major or found < wanted):
             # Sentis 2 changed the tensor API. Nothing so plain is known against a later Barracuda.
             severity: Severity = "warning" if name == BARRACUDA and found > wanted else "error"
-            yield name, severity, f"{agents} is written for {name} {wanted}, not {found}"
+            message = f"{agents} is written for {name} {wanted}, not {found}"
+            yield name, severity, message, f"Ask for {name} {wanted}, or leave it to ML-Agents."
+
+
+def _one_importer(second: str, used: str) -> str:
+    if ENGINES.index(second) < ENGINES.index(used):
+        return f"Remove {second}; `registry why {second}` says who asks for it."
+    first = min((x for x, asks in _ASKS.items() if second in asks and "-" not in x), key=rank)
+    return f"To move to it, ask for {ML_AGENTS} {first}, which brings it. Otherwise remove it."

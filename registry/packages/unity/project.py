@@ -64,7 +64,7 @@ def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> di
         folder = local_path(packages, entry.version) if entry.source == "embedded" else None
         if folder is None or name in present or find_package_json(folder):
             continue
-        from registry.packages.unity.git import is_deleted
+        from registry.packages.repository import is_deleted
 
         # Deleting the folder is how one goes back to the manifest's line.
         if _is_placeholder(folder) or not (

@@ -12,6 +12,7 @@ from registry.packages.http import AuthenticationError, Client, Page, Unreachabl
 from registry.packages.unity.lock import public_requests
 from registry.packages.unity.specifiers import NAME
 from registry.packages.unity.upmconfig import Credentials
+from registry.packages.unity.versions import EditorVersion, oldest_editor
 from registry.support.urls import mirrored
 
 _ACCEPT = "application/json"
@@ -29,6 +30,8 @@ class Registries:
         self._fetched: dict[str, dict[str, Any] | UnavailableError] = {}
         self._silent: dict[str, UnavailableError] = {}
         """Registries that timed out or the like, and are not waited for again."""
+        self.oldest_editors: dict[tuple[str, str], EditorVersion] = {}
+        """By name and version, for those that were asked about and name one."""
 
     def dependencies(self, registry: str, name: str, version: str) -> dict[str, str] | None:
         """What a version asks for; None if it is not published."""
@@ -46,6 +49,8 @@ class Registries:
             raise UnavailableError(
                 f"{public(registry)} lists dependencies for {name} {version} that Unity cannot use"
             )
+        if oldest := oldest_editor(facts):
+            self.oldest_editors[name, version] = oldest
         return public_requests(needs)
 
     def versions(self, registry: str, name: str) -> dict[str, Any]:
@@ -91,6 +96,9 @@ def _versions(page: Page, url: str) -> dict[str, Any]:
         document = json.loads(page.body)
         if isinstance(document, dict) and isinstance(document.get("versions"), dict):
             return dict(document["versions"])
+        times = document.get("time") if isinstance(document, dict) else None
+        if isinstance(times, dict) and "unpublished" in times:
+            return {}
     html = "html" in page.content_type or page.body.lstrip().startswith(b"<")
     raise UnavailableError(
         f"{public(url)} answered with {'HTML' if html else 'something else'}, "

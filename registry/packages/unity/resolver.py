@@ -1,6 +1,5 @@
 """Bring a Unity project's lock up to date."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from registry.errors import ConflictError, InputError, RegistryError
@@ -8,6 +7,7 @@ from registry.hooks.ecosystems import Resolution, ResolveRequest
 from registry.packages.addresses import public
 from registry.packages.unity import versions
 from registry.packages.unity.catalog import THREADS, Catalog
+from registry.packages.unity.changes import caveats, describe_changes
 from registry.packages.unity.editor import Editor, contradictions
 from registry.packages.unity.jsonfile import Document, raise_first
 from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle, render, salvage
@@ -28,8 +28,6 @@ from registry.packages.unity.staleness import (
 )
 from registry.support.processes import parallel_map
 
-_ACTIVITY = "Resolving Unity packages"
-
 
 def resolve_project(request: ResolveRequest) -> Resolution:
     warn = request.observer.warn
@@ -42,29 +40,31 @@ def resolve_project(request: ResolveRequest) -> Resolution:
     locked, defect, newline = _old_lock(path, upgrade=request.upgrade)
     on_disk = supplied_on_disk(manifest, locked, warn)
     editor = Editor(read_editor_version(path.parent), locked, upgrade=request.upgrade)
+    foreign = {} if editor.installed else contradictions(editor.version, locked)
     if not request.upgrade:
-        if not editor.installed and (found := contradictions(editor.version, locked)):
-            warn(
-                f"the lock was not written by Unity {editor.version}: {min(found.values())}; "
-                "`registry resolve --upgrade` writes it for that Editor"
-            )
-        if defect and request.check:
-            return Resolution(lock=path, changes=(defect,))
-        if not defect:
-            selection = select_from_lock(manifest, on_disk, editor, locked)
-            reasons = tuple(staleness(selection, locked).values())
+        reasons = (defect,) if defect else _reasons(manifest, on_disk, editor, locked)
+        if request.check or not reasons:
+            if foreign:
+                warn(
+                    f"the lock was not written by Unity {editor.version}: {min(foreign.values())}; "
+                    "`registry resolve --upgrade` writes it for that Editor"
+                )
             if not reasons and (cycle := find_cycle(locked)):
                 warn(f"dependencies form a cycle: {' -> '.join(cycle)}")
-            if request.check or not reasons:
-                return Resolution(lock=path, changes=reasons)
+            return Resolution(lock=path, changes=reasons)
+        if foreign:  # It is written in any case, so let it be written for the right Editor.
+            editor = Editor(editor.version, locked, upgrade=True)
     on_disk = without_vanished(on_disk, path.parent)
-    request.observer.begin(_ACTIVITY)
-    try:
+    with request.observer.activity("Resolving Unity packages"):
         entries = _select(request, manifest, on_disk, editor, {} if request.upgrade else locked)
-    finally:
-        request.observer.end(_ACTIVITY)
-    changes = (*filter(None, [defect]), *_changes(locked, entries))
+    changes = (*filter(None, [defect]), *describe_changes(locked, entries))
     return Resolution(lock=path, changes=changes, content=render(entries, locked, newline))
+
+
+def _reasons(
+    manifest: Manifest, on_disk: Entries, editor: Editor, locked: Entries
+) -> tuple[str, ...]:
+    return tuple(staleness(select_from_lock(manifest, on_disk, editor, locked), locked).values())
 
 
 def _old_lock(path: Path, *, upgrade: bool) -> tuple[Entries, str | None, str]:
@@ -104,7 +104,7 @@ def _select(
             raise _not_found(selection.unknown[0], selection, catalog)
         _refuse_cycle(selection)
         entries = selection.measured()
-    for caveat in _caveats(selection, manifest, editor):
+    for caveat in caveats(selection, manifest, editor, locked, registries.oldest_editors):
         request.observer.warn(caveat)
     return entries
 
@@ -153,51 +153,3 @@ def _refuse_cycle(selection: Selection) -> None:
             f"dependencies form a cycle: {' -> '.join(cycle)}{selection.origin(cycle[0])}",
             hint="Remove one of these dependencies, or move to versions without it.",
         )
-
-
-def _caveats(selection: Selection, manifest: Manifest, editor: Editor) -> Iterator[str]:
-    entries = selection.entries
-    # A version that the manifest chose is subject to no minimum.
-    guessed = [
-        name
-        for name in sorted(editor.guessed & entries.keys())
-        if entries[name].source == "builtin" or selection.asker(name) != THE_MANIFEST
-    ]
-    if guessed:
-        cause = (
-            f"Unity {editor.version} is not installed"
-            if editor.version
-            else "the project has no ProjectVersion.txt"
-        )
-        yield (
-            f"{cause}, so built-in and minimum versions were guessed from the nearest known "
-            f"Editor for: {', '.join(guessed)}"
-        )
-    for name, minimum in selection.unlifted.items():
-        yield f"the Editor may want {name} {minimum} or later, but {minimum} is not published"
-    if unread := ", ".join(" ".join(node) for node in selection.unread):
-        yield f"depths are guessed, because these superseded versions were out of reach: {unread}"
-    for asker, entry in entries.items():
-        for name in sorted(manifest.pinned & entry.dependencies.keys()):
-            asked, pinned = entry.dependencies[name], entries[name]
-            if pinned.source == "registry" and versions.rank(asked) > versions.rank(pinned.version):
-                yield f"{name} is pinned at {pinned.version}, though {asker} asks for {asked}"
-
-
-def _changes(old: Entries, new: Entries) -> Iterator[str]:
-    for name in sorted({*old, *new}):
-        if name not in old:
-            yield f"added {name} {new[name].version}"
-        elif name not in new:
-            yield f"removed {name} {old[name].version}"
-        else:
-            before, after = vars(old[name]), vars(new[name])
-            moves = [
-                "its dependencies"
-                if key == "dependencies"
-                else f"{key} {before[key]} -> {after[key]}"
-                for key in before
-                if before[key] != after[key]
-            ]
-            if moves:
-                yield f"changed {name}: {', '.join(moves)}"

@@ -1,6 +1,7 @@
 """Versions of packages, which are SemVer, and of the Editor, which are not."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -64,3 +65,13 @@ class EditorVersion(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
+
+    def is_before(self, other: "EditorVersion") -> bool:
+        return self[:3] < other[:3]
+
+
+def oldest_editor(package: Mapping[str, object]) -> EditorVersion | None:
+    """By the fields ``unity`` and ``unityRelease`` of a package.json."""
+    stream = package.get("unity")
+    patch = re.match(r"[0-9]{0,4}", str(package.get("unityRelease") or ""))
+    return EditorVersion.parse(f"{stream}.{(patch and patch[0]) or 0}")

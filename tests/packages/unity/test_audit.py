@@ -332,7 +332,7 @@ def test_which_packages_are_audited(project, place, fields, unitys):
     )
     if "Assets" in place:
         write(file.with_suffix(".json.meta"), "guid: 1")
-    assert found(project) == [("version-range", "error", 5)] * unitys
+    assert found(project.ask({}).locked({})) == [("version-range", "error", 5)] * unitys
 
 
 @pytest.mark.parametrize(("name", "unitys"), [("site", False), ("com.acme.kit", True)])
@@ -406,7 +406,7 @@ def test_a_fix_never_edits_an_excluded_file(project):
     assert (project.manifest.read_bytes(), project.lock.read_bytes()) == before
 
 
-def test_a_manifest_too_deep_to_place_an_edit_in(project):
+def test_a_manifest_that_nests_too_deep_is_refused_and_not_edited(project):
     write(project.manifest, f'{{"x": {"[" * 70}{"]" * 70}, "dependencies": {{"kit": "{GIT}"}}}}')
     project.locked({"kit": entry(GIT, 0, "git", hash=COMMIT)})
-    assert found(project, fix=True) == [("floating-git", "warning", 1)]
+    assert found(project, fix=True) == [("invalid-json", "error", 1)]

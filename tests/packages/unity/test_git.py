@@ -34,7 +34,7 @@ def test_a_hash_sticks_until_an_upgrade(project, repository):
     second = repository.commit({})
     project.ask({"kit": repository.url, AUDIO: "1.0.0"}).resolve()
     assert project.entries["kit"]["hash"] == first
-    assert project.resolve(upgrade=True) == (f"changed kit: hash {first} -> {second}",)
+    assert project.resolve(upgrade=True) == (f"~ kit: hash {first} -> {second}",)
 
 
 def test_a_git_hooks_variables_do_not_lead_into_the_users_repository(

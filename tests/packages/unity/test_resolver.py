@@ -62,8 +62,8 @@ def test_an_update_keeps_key_order_and_line_ends_and_fetches_only_what_is_new(lo
     write(locked.lock, text.replace("\n", "\r\n"))
     server.publish({"c 1.0.0": {}})
     assert locked.ask({"a": "1.0.0", "c": "1.0.0"}).resolve() == (
-        "added c 1.0.0",
-        f"removed {AUDIO} 1.0.0",
+        "+ c 1.0.0",
+        f"- {AUDIO} 1.0.0",
     )
     assert list(locked.entries["a"]["dependencies"]) == ["b", "z"]
     assert locked.lock.read_bytes().count(b"\r\n") == locked.lock.read_bytes().count(b"\n")
