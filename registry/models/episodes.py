@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from registry.errors import PolicyError
 from registry.models.contract import actions_text
+from registry.recordings.data import ObservationSpec, Records
 from registry.recordings.reader import DemoReader
 from registry.runtime import names
 from registry.runtime.inputs import bind, listed_inputs
@@ -62,24 +63,33 @@ def recorded(demo: DemoReader, policy: Policy, model: Model) -> Episodes:
             f"its actions are {actions_text(*actions)}, "
             f"and the model's are {actions_text(policy.continuous, policy.branches)}"
         )
+    specs = fitting_sensors(demo, policy.api, model)
     records = demo.read(max_bytes=DEMO_BYTES)
     if records.dones.all():
         raise PolicyError("no record in it asks for a decision")
+    # An action that is out of range would fail in the model, and not in the demo.
+    previous = np.clip(records.discrete_actions, 0, np.array(policy.branches, int) - 1)
+    return Episodes(_observed(specs, records), records.ids, records.dones, records.masks, previous)
+
+
+def fitting_sensors(demo: DemoReader, api: int, model: Model) -> Sequence[ObservationSpec]:
+    """The demo's sensors, with any guessed order of channels put right. Or ``PolicyError``."""
     other = [
         replace(x, channels_last=x.channels_last != x.order_guessed) for x in demo.observations
     ]
-    refusals = []
+    empty, refusals = Records.zeros(0, demo.observations, demo.actions), []
     for specs in (demo.observations, other):
-        arrays = [x.channels_first(y) for x, y in zip(specs, records.observations, strict=True)]
         try:
-            bind(listed_inputs(model), policy.api, [array.shape[1:] for array in arrays])
+            bind(listed_inputs(model), api, [x.shape[1:] for x in _observed(specs, empty)])
         except PolicyError as error:
             refusals.append(error)
         else:
-            # An action that is out of range would fail in the model, and not in the demo.
-            previous = np.clip(records.discrete_actions, 0, np.array(policy.branches, int) - 1)
-            return Episodes(arrays, records.ids, records.dones, records.masks, previous)
+            return specs
     raise refusals[0]
+
+
+def _observed(specs: Sequence[ObservationSpec], records: Records) -> list[NDArray[np.float32]]:
+    return [x.channels_first(y) for x, y in zip(specs, records.observations, strict=True)]
 
 
 def steps(episodes: Episodes, *, memory: bool, alone: bool) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Does a policy fit the agents of a prefab or scene?
+"""Does a policy fit the agents of a prefab, a scene or a folder of them?
 
 Scripts can add sensors and actuators but cannot take away what the file declares. So what the
 agent has and the policy lacks is an error, and the reverse may be "cannot tell".
@@ -8,30 +8,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from registry.errors import InputError
+from registry.models.assets import asset_guid
 from registry.models.contract import Contract, actions_text, not_a_policy
-from registry.models.prefabs import Agent, DeclaredSensor, read_agents
-from registry.models.scenes import asset_guid
+from registry.models.prefabs import Agent, DeclaredSensor, agents_using, read_agents
 from registry.runtime import names
 from registry.support.findings import Finding, Severity
 
 _Fault = tuple[str, Severity, str]
 _Shapes = Mapping[str, Sequence[int] | None]
-_CANNOT_TELL = "prefab-cannot-tell"
+_CANNOT_TELL, _FITS = "prefab-cannot-tell", "prefab-fits"
 
 
 def prefab_findings(contract: Contract | None, model: Path, prefab: Path) -> list[Finding]:
     """Every agent that names the model must fit it. If none does, the closest agent is judged."""
     if contract is None:
         raise not_a_policy(model, "--prefab")
+    if prefab.is_dir():
+        return _folder_findings(contract, model, prefab)
     agents = read_agents(prefab)
     if not agents:
         message = f"cannot tell whether {model.name} fits: any agent is in a prefab not found"
         fix = "Give the agent's own prefab, or keep this file in its project's Assets folder."
         return [Finding(_CANNOT_TELL, "warning", str(prefab), None, message, fix)]
     guid = asset_guid(model)
-    if users := [agent for agent in agents if guid in (agent.model, *agent.assets)]:
-        findings = [finding for agent in users for finding in _fit(contract, model, agent)]
-        return list({each.message: each for each in reversed(findings)}.values())[::-1]
+    if users := [agent for agent in agents if agent.uses(guid)]:
+        return _fit_all(contract, model, users)
     findings = min((_fit(contract, model, agent) for agent in agents), key=_badness)
     if guid:
         message = f"no agent here refers to {model.name}, so the closest was compared with it"
@@ -39,8 +41,35 @@ def prefab_findings(contract: Contract | None, model: Path, prefab: Path) -> lis
     return findings
 
 
+def _folder_findings(contract: Contract, model: Path, folder: Path) -> list[Finding]:
+    if (guid := asset_guid(model)) is None:
+        hint = "Give the copy that is in the project's Assets, or name one prefab or scene."
+        raise InputError("it has no .meta file, so no agent can refer to it", file=model, hint=hint)
+    users, unread = agents_using(guid, folder)
+    findings = _fit_all(contract, model, users)
+    if unread:
+        others = f" or {len(unread) - 1} more" if unread[1:] else ""
+        message = f"cannot tell whether an agent in this file{others} uses {model.name}"
+        fix = "Run `git lfs pull`, or set Asset Serialization to Force Text."
+        findings.append(Finding(_CANNOT_TELL, "warning", str(unread[0]), None, message, fix))
+    if not users:
+        message = f"no agent in this folder refers to {model.name}, so none was compared with it"
+        fix = "Name one prefab or scene, to compare its closest agent."
+        findings.append(Finding("prefab-other-model", "warning", str(folder), None, message, fix))
+    return findings
+
+
+def _fit_all(contract: Contract, model: Path, agents: Sequence[Agent]) -> list[Finding]:
+    """Agents come in many copies. A fault is told once a file, and a note just once."""
+    distinct: dict[tuple[str, str], Finding] = {}
+    for each in (finding for agent in agents for finding in _fit(contract, model, agent)):
+        distinct.setdefault(("" if each.severity == "note" else each.file, each.message), each)
+    return list(distinct.values())
+
+
 def _badness(findings: Sequence[Finding]) -> tuple[int, int]:
-    return sum(each.severity == "error" for each in findings), len(findings)
+    faults = [each for each in findings if each.rule != _FITS]
+    return sum(each.severity == "error" for each in faults), len(faults)
 
 
 def _fit(contract: Contract, model: Path, agent: Agent) -> list[Finding]:
@@ -53,7 +82,8 @@ def _fit(contract: Contract, model: Path, agent: Agent) -> list[Finding]:
         claim = "cannot tell whether {} fits" if rule == _CANNOT_TELL else "{} does not fit"
         message = f"{claim.format(model.name)} the agent {agent.name!r}: {cause}"
         findings.append(Finding(rule, severity, str(agent.file), agent.line, message))
-    return findings
+    message = f"{model.name} fits the agent {agent.name!r}"
+    return findings or [Finding(_FITS, "note", str(agent.file), agent.line, message)]
 
 
 def _actions(contract: Contract, agent: Agent) -> Iterator[_Fault]:

@@ -62,16 +62,23 @@ class Outputs:
         return values[0] if values and len(values) == 1 else None
 
 
-def read_outputs(proto: onnx.ModelProto, model: Model, run: Run, folder: Path) -> Outputs:
-    dangling = graphs.dangling_outputs(proto.graph)
+def declared_outputs(graph: onnx.GraphProto, model: Model) -> Outputs:
+    """As far as the file tells, with nothing run."""
+    dangling = graphs.dangling_outputs(graph)
     dtypes = {names.plain(x.name): x.dtype for x in model.outputs if x.name not in dangling}
-    problem, values = "", dict(_stored_constants(proto.graph))
+    listed = frozenset(names.plain(x.name) for x in model.outputs)
+    return Outputs(listed, dtypes, dict(_stored_constants(graph)))
+
+
+def read_outputs(proto: onnx.ModelProto, model: Model, run: Run, folder: Path) -> Outputs:
+    declared = declared_outputs(proto.graph, model)
+    problem, values = "", dict(declared.values)
     try:
         values |= _trial(proto, model, run, folder)
     except (VerdictError, UnavailableError) as error:
         problem = str(error)[:200]
-    dtypes |= {name: array.dtype.name for name, array in values.items()}
-    return Outputs(frozenset(names.plain(x.name) for x in model.outputs), dtypes, values, problem)
+    dtypes = {**declared.dtypes, **{name: array.dtype.name for name, array in values.items()}}
+    return Outputs(declared.listed, dtypes, values, problem)
 
 
 def run_on_oracle(model: Model, feed: Arrays) -> Arrays:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from registry.errors import InputError
-from registry.models.scenes import MISSING_PREFAB, Scene, Script, read_scene
+from registry.models.assets import referring_to
+from registry.models.scenes import MISSING_PREFAB, Scene, SceneReader, Script
 from registry.runtime.names import name_order
 
 _BEHAVIOR = "5d1c4e0b1822b495aa52bc52839ecb30"
@@ -50,21 +51,36 @@ class Agent:
     may_act: bool
     """It has a script that could be an actuator component."""
 
+    def uses(self, guid: str | None) -> bool:
+        return guid in (self.model, *self.assets)
+
 
 def read_agents(path: Path) -> list[Agent]:
     """None at all means that any agents are in prefabs that were not found."""
-    scene = read_scene(path, {_BEHAVIOR, *_SENSORS})
+    scene = SceneReader(path, {_BEHAVIOR, *_SENSORS}).read(path)
+    agents = _agents(scene)
+    if not (agents or any(x.guid == MISSING_PREFAB for x in scene.scripts.values())):
+        raise InputError("it has no agent: no object has Behavior Parameters", file=path)
+    return agents
+
+
+def agents_using(guid: str, folder: Path) -> tuple[list[Agent], list[Path]]:
+    """The agents below a folder that use a model, and the files that could not be searched."""
+    files, unread = referring_to(guid, folder)
+    reader = SceneReader(folder, {_BEHAVIOR, *_SENSORS})
+    agents = dict.fromkeys(agent for file in files for agent in _agents(reader.read(file)))
+    return [agent for agent in agents if agent.uses(guid)], unread
+
+
+def _agents(scene: Scene) -> list[Agent]:
     behaviors = {part: x for part, x in scene.scripts.items() if x.guid == _BEHAVIOR}
     owners = {scene.above[part] for part in behaviors}
     own, below = _scripts_by_owner(scene, owners)
-    agents = [
+    return [
         _agent(behavior, own[scene.above[part]], below[scene.above[part]])
         for part, behavior in behaviors.items()
         if behavior in own[scene.above[part]]
     ]
-    if not (agents or any(x.guid == MISSING_PREFAB for x in scene.scripts.values())):
-        raise InputError("it has no agent: no object has Behavior Parameters", file=path)
-    return agents
 
 
 def _scripts_by_owner(

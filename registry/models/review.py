@@ -8,7 +8,7 @@ import onnx
 from registry.hooks.backends import ModelFacts
 from registry.models import graphs
 from registry.models.contract import Contract
-from registry.models.policy_outputs import CONSTANTS, Outputs, Run, read_outputs
+from registry.models.policy_outputs import CONSTANTS, Outputs, Run, declared_outputs, read_outputs
 from registry.models.policy_rules import Fault, Inputs, is_new_style, policy_faults, variants
 from registry.models.reading import all_nodes
 from registry.runtime import names
@@ -45,9 +45,17 @@ def review_model(
         opsets={opset.domain or "ai.onnx": opset.version for opset in proto.opset_import},
         policy_api=contract.api if contract else None,
         policy_memory=contract.memory if contract else 0,
+        policy_old_layout=contract.old_layout if contract else (),
     )
     findings = [Finding(rule, severity, subject, None, text) for rule, severity, text in faults]
     return Review(facts, contract, findings)
+
+
+def declared_contract(proto: onnx.ModelProto, model: Model) -> Contract | None:
+    """A policy's contract as far as the file tells, with nothing run."""
+    if not _is_policy(model):
+        return None
+    return _contract(proto.graph, listed_inputs(model), declared_outputs(proto.graph, model))
 
 
 def _is_policy(model: Model) -> bool:
@@ -65,13 +73,7 @@ def _contract(graph: onnx.GraphProto, inputs: Inputs, outputs: Outputs) -> Contr
     api = outputs.number(names.VERSION)
     continuous, sizes = _declared_actions(outputs)
     observed = {name: x for name, x in inputs.items() if x.is_observation and len(x.dims) <= 4}
-    transposed = {
-        node.input[0]
-        for node in graph.node
-        if node.input
-        and graphs.is_standard(node, ("Transpose",))
-        and [list(each.ints) for each in node.attribute] == [[0, 2, 1]]
-    }
+    rearranged = _rearranged(graph)
     return Contract(
         api=api,
         observations={name: list(item.shape.observation) for name, item in observed.items()},
@@ -80,10 +82,26 @@ def _contract(graph: onnx.GraphProto, inputs: Inputs, outputs: Outputs) -> Contr
         branches=sizes if api == 3 or not sizes else None,
         memory=max(outputs.number(names.MEMORY_SIZE) or 0, 0),
         deterministic=any(outputs.has(names.DETERMINISTIC + name) for name in _ACTIONS),
+        # With one row or one column, the two orders are the same.
         old_layout=[
-            name for name, x in observed.items() if len(x.dims) == 3 and x.spec.name in transposed
+            name
+            for name, x in observed.items()
+            if len(x.dims) == 3 and x.spec.name in rearranged and min(x.dims[1:]) > 1
         ],
     )
+
+
+def _rearranged(graph: onnx.GraphProto) -> set[str]:
+    """What is transposed and then reshaped, as exports for Barracuda do with a rank-2 input."""
+    nodes = [node for node in graph.node if node.input]
+    reshaped = {node.input[0] for node in nodes if graphs.is_standard(node, ("Reshape",))}
+    return {
+        node.input[0]
+        for node in nodes
+        if graphs.is_standard(node, ("Transpose",))
+        and [list(each.ints) for each in node.attribute] == [[0, 2, 1]]
+        and reshaped.intersection(node.output)
+    }
 
 
 def _declared_actions(outputs: Outputs) -> tuple[int | None, list[int] | None]:

@@ -3,20 +3,18 @@
 A scene can be tens of megabytes, so only the scripts that are asked for are parsed as YAML.
 """
 
-import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from registry.errors import InputError
+from registry.models.assets import GUIDS, SCENE_LIMIT, prefabs_near
 from registry.models.unity_yaml import Fields, property_path, read_fields
 from registry.support.files import is_lfs_pointer, open_regular, read_text
 
-LIMIT = 256 * 2**20
 MISSING_PREFAB = "missing prefab"
 """In place of a script's guid: whatever a prefab that was not found may hold."""
 
@@ -36,7 +34,6 @@ _OWNER, _FATHER, _PARENT, _OF_INSTANCE, _SOURCE_OBJECT, _TARGET = (
 _SCRIPT_GUID, _SOURCE_GUID = (
     re.compile(name + _ID + r",\s*guid: *(\w{32})") for name in ("m_Script", "m_SourcePrefab")
 )
-_GUIDS = re.compile(r"guid: *(\w{32})")
 _REMOVED = re.compile(r"m_Removed(?:Components|GameObjects): *\n((?: *- \{[^{}]*+\} *\n)++)")
 _IS_AGENT = re.compile(r"\n  (?:agentParameters|hasUpgradedFromAgentParameters):")
 
@@ -82,43 +79,26 @@ class _Document(NamedTuple):
     line: int
 
 
-def read_scene(path: Path, parsed: Collection[str]) -> Scene:
-    """``parsed`` holds the guids of the scripts whose fields are wanted."""
-    return _Reader(path, parsed).read(path, ())
-
-
-def asset_guid(path: Path) -> str | None:
-    """What Unity calls a file, by the ``.meta`` beside it."""
-    meta = path.with_name(f"{path.name}.meta")
-    if not meta.exists():
-        return None
-    if found := re.search(r"(?im)^guid: *['\"]?([0-9a-f]{32})\b", read_text(meta)):
-        return found[1].lower()
-    raise InputError("it has no guid", file=meta)
-
-
 @dataclass
-class _Reader:
+class SceneReader:
+    """Reads each prefab once, however many scenes hold it."""
+
     start: Path
+    """A file or folder of the project."""
     parsed: Collection[str]
+    """The guids of the scripts whose fields are wanted."""
     known: dict[Path, Scene] = field(default_factory=dict)
     parts: int = 0
 
     @cached_property
     def prefabs(self) -> dict[str | None, Path]:
-        """By guid: the project's, or else those beside the file."""
-        folder = self.start.absolute().parent
-        assets = [x for x in (folder, *folder.parents) if x.name == "Assets"][-1:]
-        roots = [root for x in assets for root in (x, x.with_name("Packages"))]
-        files = [Path(at, x) for root in roots for at, _, names in os.walk(root) for x in names]
-        found = {}
-        for path in files or folder.iterdir():
-            if path.suffix.lower() == ".prefab":
-                with suppress(InputError):
-                    found[asset_guid(path)] = path
-        return found
+        return prefabs_near(self.start)
 
-    def read(self, path: Path, inside: tuple[Path, ...]) -> Scene:
+    def read(self, path: Path) -> Scene:
+        self.parts = 0
+        return self._read(path, ())
+
+    def _read(self, path: Path, inside: tuple[Path, ...]) -> Scene:
         if path in inside or len(inside) > _MOST_NESTED:
             raise InputError("its prefabs contain one another, or nest too deep", file=path)
         if path in self.known:
@@ -145,7 +125,7 @@ class _Reader:
             if file is None:
                 instance.add_missing()
                 continue
-            prefab = self.read(file, (*inside, path))
+            prefab = self._read(file, (*inside, path))
             self.parts += len(prefab.above)
             if self.parts > _MOST_PARTS:
                 raise InputError(f"its prefabs have more than {_MOST_PARTS:,} parts", file=path)
@@ -158,7 +138,7 @@ class _Reader:
         guid = found[2].lower() if found else ""
         fields = read_fields(text, path, document.line + 1) if guid in self.parsed else {}
         own = {name.partition(".")[2]: value for name, value in fields.items()}
-        assets = frozenset(map(str.lower, _GUIDS.findall(text)))
+        assets = frozenset(map(str.lower, GUIDS.findall(text)))
         return Script(guid, path, document.line, own, assets, bool(_IS_AGENT.search(text)))
 
 
@@ -207,7 +187,7 @@ class _Instance:
         part = self.id_of(_id(_TARGET, change))
         script = self.scene.scripts.get(part)
         if script and not script.fields:
-            assets = script.assets.union(map(str.lower, _GUIDS.findall(change)[1:]))
+            assets = script.assets.union(map(str.lower, GUIDS.findall(change)[1:]))
             self.scene.scripts[part] = replace(script, assets=assets)
         elif script or "m_IsActive" in change:
             given = read_fields(f"      target{change}", self.path, line)
@@ -229,7 +209,9 @@ def _documents(path: Path) -> Iterator[_Document]:
     hint = "Give a .prefab or .unity file, saved with Asset Serialization set to Force Text."
     if is_lfs_pointer(head):
         hint = "It is a Git LFS pointer: run `git lfs pull`."
-    texts = [] if head.startswith(b"\0\0") else f"\n{read_text(path, LIMIT)}".split("\n--- !u!")
+    texts = (
+        [] if head.startswith(b"\0\0") else f"\n{read_text(path, SCENE_LIMIT)}".split("\n--- !u!")
+    )
     if len(texts) < 2:
         raise InputError("not a Unity prefab or scene in text form", file=path, hint=hint)
     line = texts[0].count("\n") + 1

@@ -148,10 +148,10 @@ def test_a_demo_of_another_agent_is_an_error_with_its_cause(tmp_path, recorded, 
 
 def test_a_demo_that_is_cut_short_is_replayed_again_with_a_warning(tmp_path):
     model, demo = write_policy(tmp_path / "p.onnx", **RECURRENT), write_demo(tmp_path / "d.demo")
-    assert rules(check(model, demo=demo)) == []
+    assert rules(check(model, demo=demo)) == [("demo-fits", "note")]
     demo.write_bytes(demo.read_bytes()[:600])
     report = check(model, demo=demo)
-    assert rules(report) == [("demo-truncated", "warning")]
+    assert rules(report) == [("demo-truncated", "warning"), ("demo-fits", "note")]
     assert 0 < report.results[0].detail["replay"]["actions"] < 16
 
 
@@ -186,7 +186,8 @@ def test_stored_results_see_a_changed_prefab_without_onnx_or_numpy(toy):
     arguments = ["check-model", "p.onnx", "--demo", "d.demo", "--prefab", "a.prefab"]
     arguments += ["--backend", "reference", "--backend", "sentis"]
     write_asset(toy.folder / "a.prefab", game_object(1), behavior(5, 1, continuous=2))
-    assert [x["rule"] for x in toy.json(*arguments)["findings"]] == ["prefab-cannot-tell"]
+    found = toy.json(*arguments)["findings"]
+    assert [x["rule"] for x in found] == ["demo-fits", "prefab-cannot-tell"]
     write_asset(toy.folder / "a.prefab", game_object(1), behavior(5, 1, continuous=3))
     again = toy.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert again.returncode == 1

@@ -63,7 +63,7 @@ def test_the_release_follows_the_lock_of_the_models_unity_project(toy):
     ]:
         entries = {"com.unity.barracuda": entry(version), "com.unity.ml-agents": entry(agents)}
         write(toy.folder / "game" / "Packages" / "packages-lock.json", {"dependencies": entries})
-        report = registry.check_model([registry.ModelCheck(model, ["barracuda"])])
+        report = registry.check_model([registry.ModelCheck(model, backends=["barracuda"])])
         assert [(x.version, x.verdict) for x in report.results] == [(version, verdict)]
         assert report.exit_code == code
 

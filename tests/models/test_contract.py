@@ -189,7 +189,8 @@ def test_each_public_prefab_fits_its_model_and_rejects_another(corpus, reviews):
     for row in rows:
         prefab, model = folder / row["file"], folder / row["features"].split("-> ")[1]
         findings = prefab_findings(reviews[model].contract, model, prefab)
-        assert [x.severity for x in findings] == ["note"] * (prefab.name in scripted), prefab
+        rule = "prefab-cannot-tell" if prefab.name in scripted else "prefab-fits"
+        assert {(x.rule, x.severity) for x in findings} == {(rule, "note")}, prefab
         for other in (folder / "models" / f"{x}.onnx" for x in ("r22__Walker", "thesis__PF")):
             findings = prefab_findings(reviews[other].contract, other, prefab)
             assert "error" in [x.severity for x in findings], (prefab, other)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -109,16 +110,16 @@ def test_a_sensor_counts_only_on_an_active_descendant(tmp_path, children, parent
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, []),
+        ({}, ["note fits"]),
         ({"branches": [8, 5]}, ["error actions"]),
         ({"branches": [5], "discrete": 5}, ["error actions"]),
         ({"continuous": 1}, ["error actions"]),
         ({"observations": {"obs_0": [3], "obs_1": [12]}}, ["error sensors"]),
         ({"observations": {"obs_0": [12], "obs_1": [4]}}, ["error sensors"]),
         ({"observations": {"obs_0": [12]}}, ["error sensors"]),
-        ({"observations": {"obs_1": [3]}}, []),
+        ({"observations": {"obs_1": [3]}}, ["note fits"]),
         ({"observations": {"obs_0": [12], "obs_1": [7], "obs_2": [3]}}, ["warning cannot-tell"]),
-        ({"api": 2, "branches": None, "observations": {"vector_observation": [15]}}, []),
+        ({"api": 2, "branches": None, "observations": {"vector_observation": [15]}}, ["note fits"]),
         ({"api": 2, "observations": {"vector_observation": [14]}}, ["error sensors"]),
         ({"api": 2, "observations": {"vector_observation": [16]}}, ["warning cannot-tell"]),
         ({"continuous": None}, ["warning cannot-tell"]),
@@ -142,7 +143,7 @@ def test_an_unknown_script_can_explain_only_what_the_model_has_besides(tmp_path)
 def test_deterministic_inference_needs_its_outputs(tmp_path):
     asking = [game_object(1), behavior(5, 1, branches=(5, 8), m_DeterministicInference=1), RAYS]
     assert fit(tmp_path, *asking) == ["error deterministic"]
-    assert fit(tmp_path, *asking, deterministic=True) == []
+    assert fit(tmp_path, *asking, deterministic=True) == ["note fits"]
 
 
 def test_two_sensors_cannot_share_a_name(tmp_path):
@@ -152,15 +153,15 @@ def test_two_sensors_cannot_share_a_name(tmp_path):
 
 def test_the_meta_file_says_which_agents_must_fit(tmp_path):
     other = [game_object(30), behavior(35, 30, continuous=2, model="d" * 32)]
-    assert fit(tmp_path, *other, *AGENT) == []
+    assert fit(tmp_path, *other, *AGENT) == ["note fits"]
     write_meta(tmp_path / "p.onnx", MODEL)
-    assert fit(tmp_path, *other, *AGENT) == []
+    assert fit(tmp_path, *other, *AGENT) == ["note fits"]
     swapping = script(36, 30, OWN_SCRIPT, spare=f"{{fileID: 5, guid: {MODEL}, type: 3}}")
     assert "error actions" in fit(tmp_path, *other, swapping, *AGENT)
     write_meta(tmp_path / "p.onnx", "D" * 32)
     assert "error actions" in fit(tmp_path, *other, *AGENT)
     write_meta(tmp_path / "p.onnx", "e" * 32)
-    assert fit(tmp_path, *other, *AGENT) == ["note other-model"]
+    assert fit(tmp_path, *other, *AGENT) == ["note fits", "note other-model"]
 
 
 def test_instances_change_their_own_copy_of_a_prefab(tmp_path):
@@ -217,7 +218,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ([behavior(5, 1, a="&x [1, 1]", b="[*x, *x]")], "alias", 4),
         ([behavior(5, 1, a="[" * 100 + "]" * 100)], "too deep", 4),
         ([behavior(5, 1, a="[" * 100_000)], "too deep|depth", ANY),
-        ([behavior(5, 1, a="x" * 2**18)], "longer than", 4),
+        ([behavior(5, 1, a="x" * 2**18)], "passes the limit", 4),
         ([behavior(5, 1, a="b: c")], "not Unity's YAML", 17),
         ([behavior(5, 1, size="many")], "'many', not a whole number", 3),
         ([behavior(5, 1, branches=[-1])], "'-1', not a whole number", 3),
@@ -254,3 +255,33 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, data):
     except InputError as error:
         outcome = error.file
     assert outcome in (1, str(tmp_path / "Agent.prefab"))
+
+
+def test_a_folder_stands_for_every_agent_in_it_that_uses_the_policy(tmp_path):
+    assets, variant = tmp_path / "Assets", "e" * 32
+    model = write_meta(write_asset(assets / "p.onnx"), MODEL)
+    write_asset(assets / "Prefabs/Agent.prefab", *AGENT, guid=PREFAB)
+    write_asset(assets / "Prefabs/Variant.prefab", instance(100), guid=variant)
+    write_asset(assets / "Other.prefab", game_object(1), behavior(5, 1, model="d" * 32))
+    for ignored in ("Library/A.prefab", "Assets/Samples~/A.prefab"):
+        write_asset(tmp_path / ignored, game_object(1), behavior(5, 1))
+    (tmp_path / "ProjectSettings").mkdir()
+
+    def found(folder):
+        return [(x.rule, Path(x.file).name) for x in prefab_findings(FITTING, model, folder)]
+
+    assert found(tmp_path) == [("prefab-fits", "Agent.prefab")]
+    # Neither scene names the policy, or even the prefab that does.
+    wider = [(100 ^ 5, "m_BrainParameters.VectorObservationSize", 4)]
+    for name in "AB":
+        write_asset(assets / f"Scenes/{name}.unity", instance(200, wider, source=variant))
+    (assets / "Scenes/C.unity").write_bytes(b"\0\0\0\1")
+    assert found(assets / "Scenes") == [
+        ("prefab-sensors", "A.unity"),
+        ("prefab-sensors", "B.unity"),
+        ("prefab-cannot-tell", "C.unity"),
+    ]
+    write_meta(model, "f" * 32)
+    assert found(assets / "Prefabs") == [("prefab-other-model", "Prefabs")]
+    with pytest.raises(InputError, match=r"no \.meta file"):
+        prefab_findings(FITTING, assets / "copy.onnx", assets)

@@ -101,6 +101,14 @@ def test_ml_agents_accepts_only_its_own_model_apis(name, version, agents, accept
                 judge(name, version, api=api, memory=memory, agents=agents)
 
 
+def test_a_policy_in_barracudas_storage_order_works_on_barracuda_alone():
+    facts = ModelFacts(operators=[], opsets={}, policy_api=3, policy_old_layout=["obs_0"])
+    assert releases("barracuda")[0].judge(facts) == {}
+    for name in ("sentis", "inference-engine"):
+        with pytest.raises(UnsupportedError, match="obs_0 must be in Barracuda's storage order"):
+            releases(name)[0].judge(facts)
+
+
 def test_what_is_not_documented_is_not_passed_in_silence():
     assert list(judge("inference-engine", "", api=2)) == ["undocumented-api"]
     with pytest.raises(UnavailableError, match="no list of operators"):
@@ -113,7 +121,7 @@ def test_a_unity_project_gives_the_release_and_the_ml_agents(tmp_path):
     with pytest.raises(UnsupportedError, match=r"ML-Agents 1\.0\.8"):
         judge("barracuda", "", api=3, folders=folders)
     assert judge("sentis", "2.1.0", api=3, folders=folders) == {}
-    with pytest.raises(UnavailableError, match=r"gives no version of com\.unity\.sentis"):
+    with pytest.raises(UnavailableError, match=r"no version of com\.unity\.sentis \(it has com"):
         judge("sentis", "", folders=folders)
 
 

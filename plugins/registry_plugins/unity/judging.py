@@ -2,6 +2,7 @@
 
 from registry.errors import UnavailableError, UnsupportedError
 from registry.hooks import ModelFacts
+from registry.packages.unity.inference import BARRACUDA
 from registry_plugins.unity.table import documentation
 
 _NEWEST_READ = 3
@@ -25,6 +26,11 @@ def judge(package: str, version: str, agents: str, model: ModelFacts) -> dict[st
         faults.append(f"ML-Agents {agents} does not accept model API {api}")
     elif api == 2 and model.policy_memory > 0 and major >= 2:
         faults.append(f"ML-Agents {agents} does not accept model API 2 with memory")
+    if model.policy_old_layout and package != BARRACUDA:
+        faults.append(
+            f"{' and '.join(model.policy_old_layout)} must be in Barracuda's storage order, so its "
+            "actions would be wrong; export it again with mlagents 1.0 or later"
+        )
     if faults:
         raise UnsupportedError("; ".join(faults), detail={"undocumented": missing})
     warnings = {}

@@ -1,14 +1,14 @@
 """Which releases a target means, and which ML-Agents goes with them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 from registry.errors import InputError, UnavailableError
 from registry.hooks import ModelFacts, StaticRelease, StaticTarget
 from registry.packages.unity.inference import BARRACUDA, ML_AGENTS, SENTIS, locked_versions
 from registry.packages.unity.plugin import LOCK, MANIFEST
+from registry.packages.unity.project import find_project
 from registry.packages.unity.versions import rank
 from registry_plugins.unity import ML_AGENTS_OPTION
 from registry_plugins.unity.judging import judge
@@ -20,9 +20,8 @@ _UNKNOWN = "unknown"
 
 def find_releases(package: str, target: StaticTarget) -> list[StaticRelease]:
     known = list(documentation(package))
-    project = _find_project(target.folders)
-    lock = project and (project / MANIFEST).with_name(LOCK)
-    locked = locked_versions(project) if project and lock and lock.exists() else {}
+    project = next(filter(None, map(find_project, target.folders)), None)
+    locked = locked_versions(project) if project else {}
     if target.versions:
         versions = picked(matching(target.versions, known), target.pick)
         if not versions:
@@ -35,7 +34,10 @@ def find_releases(package: str, target: StaticTarget) -> list[StaticRelease]:
     elif package in locked:
         versions = [locked[package]]
     else:
-        cause = f"{lock} gives no version of {package}; name one, as in =={known[-1]}"
+        lock = (project / MANIFEST).with_name(LOCK)
+        others = ", ".join(f"{x} {version}" for x, version in locked.items() if x != ML_AGENTS)
+        cause = f"{lock} gives no version of {package}{others and f' (it has {others})'}"
+        cause += f"; name one, as in =={known[-1]}"
         return [StaticRelease(version=_UNKNOWN, judge=partial(_unavailable, cause))]
     agents = _given_agents(target, locked if package in locked else {})
     return [
@@ -44,14 +46,6 @@ def find_releases(package: str, target: StaticTarget) -> list[StaticRelease]:
         )
         for x in versions
     ]
-
-
-def _find_project(folders: Iterable[Path]) -> Path | None:
-    for start in map(Path.resolve, folders):
-        for folder in (start, *start.parents):
-            if (folder / MANIFEST).is_file():
-                return folder
-    return None
 
 
 def _given_agents(target: StaticTarget, locked: Mapping[str, str]) -> str | None:

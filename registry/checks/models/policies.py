@@ -118,11 +118,14 @@ def step_sample(path: Path) -> Sample:
 
 def _fitting(draft: Draft, demo: DemoReader, policy: Policy) -> episodes.Episodes | None:
     try:
-        return episodes.recorded(demo, policy, draft.model)
+        records = episodes.recorded(demo, policy, draft.model)
     except PolicyError as error:
         cause = f"it does not fit {draft.check.subject}: {error.message}"
         _report_on(demo, draft, "demo-mismatch", "error", cause)
         return None
+    fit = f"its sensors and actions fit {Path(draft.check.path).name}"
+    _report_on(demo, draft, "demo-fits", "note", fit)
+    return records
 
 
 def _report_on(demo: DemoReader, draft: Draft, rule: str, severity: Severity, text: str) -> None:
