@@ -19,6 +19,10 @@ from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Any, ClassVar
 
+from registry._public import PUBLIC
+
+__all__ = [*PUBLIC[__name__]["errors"]]
+
 
 class RegistryError(Exception):
     """An error to show the user: where it is, its cause, and what to do about it."""

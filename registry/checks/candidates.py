@@ -19,7 +19,7 @@ from registry.hooks.backends import BackendPlugin, OptionValue
 from registry.hooks.loading import installed
 from registry.packages.python.constraints import both, read_constraints
 from registry.packages.python.lock import Release
-from registry.packages.python.selection import Selector
+from registry.packages.python.selection import Selected, Selector
 from registry.packages.python.versions import Versions, parse_versions, split_target
 from registry.results.merging import version_order
 from registry.runtime.references import module_of
@@ -111,8 +111,19 @@ def _candidates(
         environment = host_environment(plugin)
         yield Candidate(plugin, environment.version, options, environment)
         return
+    yield from _planned(plugin, selector.select(plugin, versions, settings.pick), options, settings)
+
+
+def _planned(
+    plugin: BackendPlugin,
+    selected: Iterable[Selected],
+    options: Mapping[str, OptionValue],
+    settings: Settings,
+) -> Iterator[Candidate]:
+    """A release that neither this machine nor a cluster's workers can install is skipped."""
     observer = settings.observer
-    for each in selector.select(plugin, versions, settings.pick):
+    unfit: dict[Release, str] = {}
+    for each in selected:
         if each.release is None:
             yield Candidate(plugin, each.version, options, None, problem=each.problem)
             continue
@@ -122,8 +133,18 @@ def _candidates(
             )
         except UnavailableError as error:
             if isinstance(error, (NoWheelError, NoPythonError) if each.bundled else NoWheelError):
-                observer.note(f"skipped {plugin.name} {each.version}: {error}")
+                unfit[each.release] = str(error)
             else:
                 yield Candidate(plugin, each.version, options, None, each.release, str(error))
         else:
             yield Candidate(plugin, each.version, options, environment, each.release)
+    skipped = set(unfit)
+    if unfit and settings.scheduler:
+        from registry.checks.cluster.dispatch import beyond_cluster
+
+        skipped = beyond_cluster(list(unfit), settings)
+    for release, problem in unfit.items():
+        if release in skipped:
+            observer.note(f"skipped {plugin.name} {release.version}: {problem}")
+        else:
+            yield Candidate(plugin, release.version, options, None, release, problem)

@@ -61,7 +61,9 @@ def model_subject(
     side_files = set(_side_files(Path(check.path)) if check.format == ONNX else ())
     for path in side_files:
         reading(path)
-    content = model_content(request_digest(check), map(file_digest, side_files))
+    folder = Path(check.path).absolute().parent
+    digests = {str(x.relative_to(folder)): file_digest(x) for x in side_files}
+    content = model_content(request_digest(check), digests)
     return Subject(check.subject, "model", content, ())
 
 

@@ -42,6 +42,9 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             _show_error(f"{place}{error.strerror or error}", None)
             ctx.exit(3)
+        except MemoryError:
+            _show_error("out of memory", "Give it more, or use fewer --jobs or smaller inputs.")
+            ctx.exit(3)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)

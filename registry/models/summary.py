@@ -1,7 +1,6 @@
 """Describe an ONNX model."""
 
 import math
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from registry.models.reading import all_nodes, all_tensors, describe_model, read
 from registry.models.review import review_model
 from registry.runtime.model import TensorSpec
 from registry.support.findings import Finding
+from registry.support.scratch import scratch_folder
 
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
 
@@ -42,8 +42,8 @@ def summarize_model(path: Path, prefab: Path | None = None) -> ModelSummary:
     proto = read_proto(path)
     model = describe_model(proto, path)
     tensors = list(all_tensors(proto))
-    with tempfile.TemporaryDirectory(prefix="registry-") as scratch:
-        review = review_model(proto, model, str(path), run_on_oracle, Path(scratch))
+    with scratch_folder() as scratch:
+        review = review_model(proto, model, str(path), run_on_oracle, scratch)
     findings = review.findings + (prefab_findings(review.contract, path, prefab) if prefab else [])
     return ModelSummary(
         path=str(path),

@@ -14,7 +14,7 @@ from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.runtime.references import module_of
 from registry.support.digests import code_digest, digest, library_versions
-from registry.support.files import write_atomically
+from registry.support.files import is_readable, write_atomically
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
 
@@ -82,7 +82,7 @@ def _build(suite: Suite, case: Case, folder: Path) -> dict[str, Any]:
     models = {}
     for name, content in case.models.items():
         path = folder / _file_name(content)
-        if not (path.exists() and path.read_bytes() == content):
+        if not (is_readable(path) and path.read_bytes() == content):
             write_atomically(path, content, durable=False)
         models[name] = describe_model(onnx.ModelProto.FromString(content), path)
     keys = ("driver", "arguments", "expected", "rtol", "atol")

@@ -3,7 +3,8 @@
 In a ``console`` block, a line that starts with ``$ `` is a command for bash, and ``\\`` continues
 it. It must exit with 0, or with N if it ends in ``# exits with N``. The lines below it are its
 whole output, stderr included, where ``...`` stands for any text. A block whose first line has
-``title="PATH"`` is a file to write. One shell runs the whole guide, so ``cd`` and ``export`` last.
+``title="PATH"`` is a file to write. One shell runs the whole guide, so ``cd`` and ``export`` last,
+and after a command that ends in ``&`` it waits for the last line shown.
 """
 
 import os
@@ -45,14 +46,22 @@ def reads_as(output, shown):
     return re.fullmatch(".*".join(pieces), " ".join(output.split())) is not None
 
 
+def _script(step, log):
+    lines = [step.command]
+    if step.command.endswith("&"):
+        words = shlex.join(["grep", "-qF", step.output.splitlines()[-1], str(log)])
+        lines.append(f"for _ in $(seq 300); do {words} && break; sleep 0.2; done")
+    return "\n".join([*lines, f'printf "\\n{_MARK} %s\\n" $?\n'])
+
+
 def run_guide(name, folder, scripts, env=None):
     """Follow the guide in ``folder``, beside a copy of examples/, with ``scripts`` on PATH."""
     shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
     steps = list(steps_in((ROOT / "docs" / "guides" / name).read_text()))
-    script = "".join(f'{step.command}\nprintf "\\n{_MARK} %s\\n" $?\n' for step in steps)
     variables = {**os.environ, "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", **(env or {})}
     variables["COLUMNS"] = "80"
     log = folder.with_name(f"{folder.name}.log")
+    script = "".join(_script(step, log) for step in steps)
     with log.open("w") as stream:
         streams = {"stdin": subprocess.DEVNULL, "stdout": stream, "stderr": stream}
         shell = subprocess.Popen(

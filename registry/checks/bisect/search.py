@@ -29,6 +29,7 @@ from registry.checks.settings import Settings
 from registry.errors import InputError, UnavailableError
 from registry.results.result import Result
 from registry.runtime import wire
+from registry.support.scratch import scratch_folder
 
 
 def bisect(
@@ -41,7 +42,7 @@ def bisect(
     """Find what changes a model's verdict, in at most about ``budget`` seconds."""
     with (
         Matrix(settings or Settings()) as matrix,
-        tempfile.TemporaryDirectory(prefix="registry-") as scratch,
+        scratch_folder() as scratch,
     ):
         matrix.deadline = time.monotonic() + budget
         check = requested_checks([model], None, matrix.project)[0]
@@ -50,7 +51,7 @@ def bisect(
         targets = check.backends or matrix.project.targets
         if len(set(map(backend_name, targets))) > 1:
             raise InputError("bisect follows one backend at a time", hint="Name it with --backend.")
-        (sweep,) = sweep_models(matrix, [check], Path(scratch), always_prepare=True)
+        (sweep,) = sweep_models(matrix, [check], scratch, always_prepare=True)
         judged = [result for result in sweep.results if result.verdict != "unavailable"]
         changes = [
             Boundary(*pair) for pair in pairwise(judged) if pair[0].verdict != pair[1].verdict

@@ -1,6 +1,5 @@
 """``check_model``: which releases run these models correctly?"""
 
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from registry.packages.python.constraints import CONSTRAINTS
 from registry.packages.python.project import Project
 from registry.results.result import Result, exit_code
 from registry.support.findings import Finding
+from registry.support.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def _require_every_model(checks: Sequence[ModelCheck], project: Project) -> None
 
 
 def run_models(matrix: Matrix, checks: Iterable[ModelCheck]) -> tuple[list[Result], list[Finding]]:
-    with tempfile.TemporaryDirectory(prefix="registry-") as scratch:
-        sweeps = sweep_models(matrix, checks, Path(scratch))
+    with scratch_folder() as scratch:
+        sweeps = sweep_models(matrix, checks, scratch)
     results = [result for sweep in sweeps for result in sweep.results]
     return results, [finding for sweep in sweeps for finding in sweep.findings]
 

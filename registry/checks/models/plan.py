@@ -1,6 +1,6 @@
 """What preparing a model taught us. It is cached, so stored results need no onnx and no oracle."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -48,9 +48,9 @@ def request_digest(check: ModelCheck) -> str:
     return digest(contents, check.format, options, dict(check.shape), [*map(code_digest, _CODE)])
 
 
-def model_content(request: str, side_files: Iterable[str]) -> str:
-    """The request's digest, with those of the model's side files."""
-    return digest(request, sorted(side_files))
+def model_content(request: str, side_files: Mapping[str, str]) -> str:
+    """The request's digest, with those of the model's side files by path from its folder."""
+    return digest(request, {Path(name).as_posix(): x for name, x in side_files.items()})
 
 
 def plan_file(

@@ -59,12 +59,12 @@ def _nameable(texts: Iterable[str]) -> list[Version]:
 def specifier(
     safe: Sequence[Version], checked: Collection[Version], published: Collection[Version]
 ) -> str:
-    """``safe`` is in order. A series that was not checked is left out, future patches too."""
+    """``safe`` is in order. A series with no safe release is left out, future patches too."""
     if len(safe) == 1:
         return f"=={safe[0]}"
     clauses = [f">={safe[0].public}", f"<={safe[-1].public}"]
     span = SpecifierSet(",".join(clauses))
-    series = {(x.epoch, x.major, x.minor) for x in checked}
+    series = {(x.epoch, x.major, x.minor) for x in safe}
     for version in sorted({*published, *checked}.difference(safe)):
         if span.contains(version, prereleases=True):
             whole = not version.epoch and (0, version.major, version.minor) not in series

@@ -106,6 +106,7 @@ def _planned(
     known: dict[Cell, Result],
 ) -> Sweep:
     """Adds the model's stored results to ``known``, and prepares it only if some are missing."""
+    matrix.watch(Path(x) for x in (check.path, *check.inputs, *check.expected, check.demo) if x)
     request = request_digest(check)
     order = oracles.in_order(check, candidates) if candidates or check.demo else None
     path = plan_file(check, request, order, matrix.settings.timeout)
@@ -120,6 +121,8 @@ def _planned(
     from registry.checks.models.trial import prepare_trial
 
     trial = prepare_trial(check, order, oracles, Path(tempfile.mkdtemp(dir=scratch)))
+    matrix.watch(Path(check.path).parent / name for name in trial.plan.side_files)
+    matrix.check_unchanged()
     write_plan(path, trial.plan)
     sweep = Sweep(check, candidates, trial.plan, _subject(check, request, trial.plan), trial)
     known |= matrix.stored(sweep.cells)
@@ -129,7 +132,7 @@ def _planned(
 def _subject(check: ModelCheck, request: str, plan: Plan) -> Subject:
     stand_in = ["--backend", plan.oracle_target] if plan.oracle_target else []
     command = ("check-model", *check.arguments(), *stand_in, "--backend")
-    content = model_content(request, plan.side_files.values())
+    content = model_content(request, plan.side_files)
     context = None if plan.problem else digest(plan.oracle, plan.evidence)
     return Subject(check.subject, "model", content, command, context)
 

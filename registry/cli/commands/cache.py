@@ -25,9 +25,11 @@ def command(action: str, targets: tuple[str, ...], older_than: float, output_for
     from registry.reports.overview import cache_table
     from registry.reports.text import size_text
 
-    find = prune_cache if action == "prune" else cached_environments
-    with console():
-        entries = find(targets, older_than=older_than)
+    with console() as observer:
+        if action == "prune":
+            entries = prune_cache(targets, older_than=older_than, observer=observer)
+        else:
+            entries = cached_environments(targets, older_than=older_than)
     size, folder = sum(entry.size for entry in entries), environments_folder()
     if output_format == "json":
         print_json({"folder": folder, "size": size, "environments": list(map(vars, entries))})

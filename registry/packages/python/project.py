@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from registry import manifests
 from registry.hooks.loading import installed
 from registry.packages.python.lock import DEFAULT_INDEX, Lock, Request, lock_path, read_lock
 from registry.packages.python.plugin import MANIFESTS
 from registry.packages.python.versions import parse_versions, pick_versions
+from registry.support.bundled import BUNDLED
 
 if TYPE_CHECKING:
     from registry.packages.python.manifest import Manifest
 
-BUNDLED_MANIFEST = Path(manifests.__file__).with_name("registry.toml")
+BUNDLED_MANIFEST = BUNDLED / "registry.toml"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,32 @@
+from registry.checks.bisect.outcome import Bisection as Bisection
+from registry.checks.bisect.outcome import Boundary as Boundary
+from registry.checks.bisect.search import bisect as bisect
+from registry.checks.conformance import check_backend as check_backend
+from registry.checks.everything import check as check
+from registry.checks.models.check import Report as Report
+from registry.checks.models.check import check_model as check_model
+from registry.checks.models.request import ModelCheck as ModelCheck
+from registry.checks.overview import backends as backends
+from registry.checks.reporting import report as report
+from registry.checks.settings import Settings as Settings
+from registry.checks.starter import init as init
+from registry.environments.cache import cached_environments as cached_environments
+from registry.environments.cache import prune_cache as prune_cache
+from registry.errors import InputError as InputError
+from registry.errors import RegistryError as RegistryError
+from registry.errors import UnavailableError as UnavailableError
+from registry.models.inspecting import inspect as inspect
+from registry.models.loading import load_backend as load_backend
+from registry.models.loading import load_model as load_model
+from registry.packages.auditing import audit as audit
+from registry.packages.diffing import diff as diff
+from registry.packages.explaining import why as why
+from registry.packages.python.export import export as export
+from registry.packages.resolving import resolve as resolve
+from registry.results.result import Result as Result
+from registry.server.running import Server as Server
+from registry.server.running import open_server as open_server
+from registry.support.findings import Finding as Finding
+from registry.support.observer import Observer as Observer
+
+__version__: str

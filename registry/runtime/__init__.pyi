@@ -1,0 +1,17 @@
+from registry.runtime.backend import Backend as Backend
+from registry.runtime.model import Model as Model
+from registry.runtime.model import TensorSpec as TensorSpec
+from registry.runtime.policy import Policy as Policy
+from registry.runtime.runner import Decisions as Decisions
+from registry.runtime.runner import Runner as Runner
+from registry.runtime.sensors import ArraySensor as ArraySensor
+from registry.runtime.sensors import BufferSensor as BufferSensor
+from registry.runtime.sensors import Sensor as Sensor
+from registry.runtime.sensors import StackingSensor as StackingSensor
+from registry.runtime.sensors import TextureSensor as TextureSensor
+from registry.runtime.sensors import VectorSensor as VectorSensor
+from registry.runtime.sensors import sort_sensors as sort_sensors
+from registry.runtime.session import Session as Session
+from registry.runtime.shape import Shape as Shape
+from registry.runtime.tensors import Tensor as Tensor
+from registry.runtime.writer import ObservationWriter as ObservationWriter

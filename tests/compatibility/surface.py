@@ -1,0 +1,70 @@
+"""The public surface, a promise a line. ``python -m tests.compatibility.surface`` prints it."""
+
+import dataclasses
+import inspect
+import sys
+from importlib import import_module
+
+import click
+
+from registry._public import PUBLIC
+from registry.cli.main import cli
+from registry.hooks import specs
+
+
+def surface():
+    for namespace in sorted(PUBLIC):
+        module = import_module(namespace)
+        for name in module.__all__:
+            yield from _described(f"{namespace}.{name}", getattr(module, name))
+    for name, hook in inspect.getmembers(specs, inspect.isfunction):
+        if name.startswith("registry_"):
+            yield from _described(f"hook {name}", hook)
+    context = click.Context(cli)
+    for name in cli.list_commands(context):
+        yield from _command(name, cli.get_command(context, name))
+
+
+def _described(name, value):
+    if inspect.isfunction(value):
+        yield from _parameters(name, value)
+    elif not inspect.isclass(value):
+        yield name
+    else:
+        bases = [x for x in value.__mro__ if x.__module__.startswith("registry")]
+        yield f"{name} is a {value.__base__.__name__}" if issubclass(value, Exception) else name
+        if issubclass(value, Exception) and "__init__" not in vars(value):
+            return
+        if inspect.isfunction(value.__init__):
+            yield from _parameters(name, value.__init__)
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        members = {member for base in bases for member in vars(base)} - {x.name for x in fields}
+        for member in sorted(x for x in members if not x.startswith("_")):
+            found = getattr(value, member)
+            yield from _described(f"{name}.{member}", getattr(found, "__func__", found))
+
+
+def _parameters(name, function):
+    """One a line, so that a new optional parameter only adds a line."""
+    yield f"{name}()"
+    named = [
+        x for x in inspect.signature(function).parameters.values() if x.name not in ("self", "cls")
+    ]
+    for position, each in enumerate(named):
+        place = "" if each.kind is each.KEYWORD_ONLY else f"{position}: "
+        is_plain = isinstance(each.default, (int, float, str, tuple, type(None)))
+        default = "" if each.default is each.empty else f"={each.default!r}" if is_plain else "=..."
+        yield f"{name}({place}{each.name}{default})"
+
+
+def _command(name, command):
+    yield f"$ registry {name}"
+    for parameter in command.params:
+        is_option = isinstance(parameter, click.Option)
+        for word in parameter.opts if is_option else [parameter.name.upper()]:
+            for choice in getattr(parameter.type, "choices", [""]):
+                yield f"$ registry {name} {word} {choice}".rstrip()
+
+
+if __name__ == "__main__":
+    sys.stdout.writelines(f"{line}\n" for line in surface())
