@@ -19,14 +19,12 @@ from registry.packages.python.pages import File
 from registry.packages.python.simple import project_files
 from registry.server.sharing import Recent, SharedWork
 from registry.support.observer import Observer
-from registry.support.urls import is_http
 
 FRESH_SECONDS = 60.0
 PATIENCE_SECONDS = 2.0
 """How long a request waits for the index, if there is an older answer to give."""
 _FILENAME = re.compile(r"[\w.+!-]{1,250}", re.ASCII)
 _ARCHIVE = re.compile(r"(.+)\.(zip|tgz|tbz|txz|tar(\.(gz|bz2|xz))?)", re.IGNORECASE)
-_SHA256 = re.compile(r"[0-9a-f]{64}")
 Addresses = tuple[tuple[str, str], ...]
 
 
@@ -94,7 +92,7 @@ class Upstream:
         for index in self._in_order(alias, addresses):
             try:
                 if index.url not in self._own_addresses:
-                    return Found(index, _usable(project_files(client, index, name), name, index))
+                    return Found(index, _own_files(project_files(client, index, name), name))
             except LoopError:
                 self._own_addresses.add(index.url)
         raise UnavailableError(
@@ -112,14 +110,11 @@ class Upstream:
         yield replace(machine, credentials=None) if is_borrowed else machine
 
 
-def _usable(files: list[File] | None, name: str, index: Index) -> dict[File, Version]:
-    """A page cannot lend us another project's files, nor a remote index our own disk's."""
-    is_local = index.url.startswith("file:")
+def _own_files(files: list[File] | None, name: str) -> dict[File, Version]:
+    """A page cannot lend us another project's files."""
     return {
         file: version
         for file in {each.filename: each for each in files or ()}.values()
-        if is_http(file.url) or (is_local and file.url.startswith("file:"))
-        if file.sha256 is None or _SHA256.fullmatch(file.sha256)
         if (version := version_of(file.filename, name)) is not None
     }
 

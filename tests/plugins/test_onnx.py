@@ -36,7 +36,7 @@ def attempts(monkeypatch):
 
 def script(**options):
     plugin, names = installed().backend("onnx"), {}
-    exec(plugin.script(plugin.configure(options)), names)
+    exec(plugin.script(plugin.configure(options), ".onnx"), names)
     return names["run"]
 
 

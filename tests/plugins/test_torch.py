@@ -159,6 +159,23 @@ def test_torch_files_take_inputs_by_name_or_else_in_order(saved, torch):
         loaded.run({"left": x})
 
 
+def test_the_script_runs_torch_files_with_nothing_of_ours(saved, tmp_path, torch):
+    class Net(torch.nn.Module):
+        def forward(self, left, right):
+            return left - right, left * right
+
+    inputs = {"right": 3 * X, "left": X}
+    expected = saved(Net()).run(inputs)
+    (path,) = tmp_path.iterdir()
+    plugin, names = installed().backend("torch"), {}
+    options = plugin.configure({})
+    source = plugin.script(options, path.suffix.lower())
+    assert "registry" not in source
+    exec(source, names)
+    assert compare(names["run"](str(path), inputs), expected)["exact"]
+    assert plugin.script(options, ".onnx") is None
+
+
 def test_torch_files_name_outputs_by_key(saved, torch):
     class Net(torch.nn.Module):
         def forward(self, left, right):

@@ -1,5 +1,6 @@
 """PyTorch: the host half."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def registry_backends() -> list[BackendPlugin]:
         },
         formats=(".onnx", ".pt2", ".pt", ".torchscript"),
         prepare=_prepare,
+        script=_script,
     )
     return [plugin]
 
@@ -30,3 +32,27 @@ def _prepare(path: Path) -> dict[str, Any]:
     from registry_plugins.torch.translation import translate
 
     return translate(path)
+
+
+def _script(options: Mapping[str, object], ending: str) -> str | None:
+    """It holds the adapter's own loader. An ONNX file would need the whole executor too."""
+    if ending == ".onnx":
+        return None
+    loader = Path(__file__).with_name("programs.py").read_text("utf-8")
+    imports, _, functions = loader.partition(
+        "from registry.errors import FeedError, LoadError, describe\n"
+    )
+    threads = f"\n    torch.set_num_threads({options['threads']})" if options["threads"] else ""
+    return f"""\
+{imports.partition("import annotations")[2].lstrip()}FeedError = LoadError = RuntimeError
+describe = repr
+{functions}
+
+def run(path, inputs):{threads}
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {options["tf32"]}
+    device = torch.device({str(options["device"]).lower()!r})
+    with torch.no_grad():
+        program = load_program(Path(path), device)
+        outputs = program({{name: torch.from_numpy(x).to(device) for name, x in inputs.items()}})
+    return {{name: tensor.numpy(force=True) for name, tensor in outputs.items()}}
+"""

@@ -1,4 +1,7 @@
-"""Load torch's own model files. Opening one can run its code, so only a worker does it."""
+"""Load torch's own model files. Opening one can run its code, so only a worker does it.
+
+Reproducers' scripts hold a copy of this file, so it imports nothing of ours but errors.
+"""
 
 from __future__ import annotations
 

@@ -66,7 +66,7 @@ def run_on_cluster(
 def beyond_cluster(releases: Sequence[Release], settings: Settings) -> set[Release]:
     """Those for which each worker that answers has no wheel, or no Python; none if none does."""
     asked: set[str] = set()
-    answers = []
+    answers: list[set[Release]] = []
     question = pickle.dumps(releases), settings.offline
     with (
         Workers(str(settings.scheduler), settings.timeout, settings.observer) as workers,

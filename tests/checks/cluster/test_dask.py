@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
-from registry import Settings, check_model
+from registry import Settings, check_backend, check_model
 from tests.helpers.cli import registry
 from tests.helpers.toy import PLUGIN, verdicts
 
@@ -190,6 +192,26 @@ def test_losing_the_scheduler_leaves_releases_unchecked(toy, cluster, tmp_path):
         eventually(marker.exists)
         cluster.scheduler.kill()
         assert all("was lost" in x["message"] for x in running.result()["results"])
+
+
+@pytest.mark.servers
+def test_ctrl_c_stops_the_worker_and_it_can_run_what_this_machine_cannot(
+    toy, cluster, tmp_path, monkeypatch
+):
+    marker = tmp_path / "stalled"
+    toy.release("1.0", fault=STALL.format(path=str(marker)))
+    toy.release("1.1", tag="py3-none-win32")
+    (worker,) = cluster.add_workers("a")
+    command = ["check-backend", "toy==1.0", "--suite=signs", "--scheduler", cluster.address]
+    with subprocess.Popen([sys.executable, "-m", "registry", *command]) as client:
+        eventually(marker.exists)
+        client.send_signal(signal.SIGINT)
+    eventually(lambda: not psutil.Process(worker.pid).children())
+
+    monkeypatch.setattr("registry.environments.environment.fits_platform", lambda _: False)
+    settings = Settings(scheduler=cluster.address)
+    results = check_backend(["toy>=1"], suites=["signs"], settings=settings)
+    assert {(x.version, x.verdict, x.stored) for x in results} == {("1.0", "pass", False)}
 
 
 @pytest.mark.servers
