@@ -1,0 +1,104 @@
+"""The worker half of an outside plugin, in real workers."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import registry
+from registry.errors import RunError, UnavailableError
+from registry.runtime import Model, Session
+from registry.runtime.adapters import create_backend
+
+ADAPTER = """
+from registry.runtime import Backend
+
+class Mine(Backend):
+    def load(self, model):
+        import toy_runtime
+
+        print("loading")
+        return toy_runtime.load(model.path)
+
+    def run(self, loaded, inputs):
+        return dict(zip([x.name for x in loaded.get_outputs()], loaded.run(None, inputs)))
+"""
+HOST = """
+from registry.hooks import BackendPlugin, ExpectedFailure, hookimpl
+
+@hookimpl
+def registry_backends():
+    return [BackendPlugin(name="mine", distribution="toy-runtime", adapter="mine:Mine")]
+"""
+KNOWN = """
+@hookimpl
+def registry_expected_failures():
+    return [ExpectedFailure(backend="mine>=1.1", case="signs/A*", reason="Known")]
+"""
+
+
+def check(target="mine", cases="signs/abs"):
+    return registry.check_backend([target], suites=[cases])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "advice"),
+    [
+        ("Mine", "Other", {}, "that module has no Mine"),
+        ("(Backend)", "", {}, "must be a subclass of registry.runtime.Backend"),
+        ("def run", "def infer", {}, "mine:Mine must define run"),
+        ("", "", {"threads": 1}, r"must take the plugin's options \(threads\) as keywords"),
+    ],
+)
+def test_a_malformed_adapter_is_explained(install, old, new, options, advice):
+    install({"mine.py": ADAPTER.replace(old, new)})
+    with pytest.raises(UnavailableError, match=advice):
+        create_backend("mine:Mine", options)
+
+
+@pytest.mark.parametrize(
+    ("value", "advice"),
+    [
+        ("[1]", "a dict of outputs by name, not a list"),
+        ("{0: 1}", "a dict of outputs by name, not by int"),
+        ("{'y': self}", "returned a Mine, which numpy cannot read"),
+    ],
+)
+def test_a_wrong_kind_of_answer_is_explained(install, value, advice):
+    methods = f"    def load(self, model): ...\n    def run(self, _, inputs): return {value}\n"
+    install({"mine.py": ADAPTER.partition("    def")[0] + methods})
+    with pytest.raises(RunError, match=advice):
+        Session(create_backend("mine:Mine", {}), Model(Path())).run({"x": np.ones(1)})
+
+
+def test_one_module_is_a_plugin_that_ships_strict_expected_failures(toy, install):
+    toy.release("1.0"), toy.release("1.1"), toy.release("1.2")
+    fault = ADAPTER.replace("inputs)))", "{'x': inputs['x'] + (version('toy-runtime') < '1.2')})))")
+    install({"mine.py": "from importlib.metadata import version" + HOST + KNOWN + fault})
+    found = [(x.verdict, x.expected, x.reason) for x in check("mine>=1")]
+    assert found == [
+        ("mismatch", False, None),
+        ("mismatch", True, "Known"),
+        ("pass", False, "Known"),
+    ]
+
+
+def test_a_missing_dependency_is_explained_and_the_advice_works(toy, install):
+    toy.release("1.0"), toy.index.add("helper", "1.0", files={"helper.py": ""})
+    toy.manifest('[backends.mine]\nversions = ">=1"\n')
+    host = HOST.replace("mine:Mine", "mine_too.adapter:Mine")
+    install(
+        {"mine_too/__init__.py": host, "mine_too/adapter.py": "import helper" + ADAPTER}, "mine_too"
+    )
+    registry.resolve()
+    (result,) = check()
+    assert result.verdict == "unavailable"
+    assert re.search(r"'helper' \(.*adapter.py:1\).*`requires`.*resolve --upgrade", result.message)
+
+    install(
+        {"mine_too/__init__.py": host.replace("adapter=", "requires=['helper'], adapter=")},
+        "mine_too",
+    )
+    registry.resolve(upgrade=True)
+    assert [x.verdict for x in check()] == ["pass"]
