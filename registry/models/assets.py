@@ -92,5 +92,5 @@ def _read_mentions(path: Path, *_stamp: int) -> frozenset[str] | None:
     """Each policy of a project asks about the same files."""
     with suppress(InputError):
         if "--- !u!" in (text := read_text(path, SCENE_LIMIT)):
-            return frozenset(map(str.lower, GUIDS.findall(text)))
+            return frozenset(found[1].lower() for found in GUIDS.finditer(text))
     return None

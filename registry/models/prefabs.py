@@ -1,6 +1,6 @@
 """The agents in a prefab or scene: their actions, and the sensors that the file declares."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,9 @@ _SENSORS = {
 }
 # ML-Agents' decision requester, and its examples' model overrider.
 _INERT = ("3a5c9d521e5ef4759a8246a07d52221e", "3a6da8f78a394c6ab027688eab81e04d")
-_MOST_BRANCHES = 4096
+BRANCH_LIMIT = 4096
+LINK_LIMIT = 10_000_000
+"""Each script counts once for each object and transform above it, and each agent there."""
 
 
 class DeclaredSensor(NamedTuple):
@@ -74,7 +76,7 @@ def agents_using(guid: str, folder: Path) -> tuple[list[Agent], list[Path]]:
 
 def _agents(scene: Scene) -> list[Agent]:
     behaviors = {part: x for part, x in scene.scripts.items() if x.guid == _BEHAVIOR}
-    owners = {scene.above[part] for part in behaviors}
+    owners = Counter(scene.above[part] for part in behaviors)
     own, below = _scripts_by_owner(scene, owners)
     return [
         _agent(behavior, own[scene.above[part]], below[scene.above[part]])
@@ -84,13 +86,18 @@ def _agents(scene: Scene) -> list[Agent]:
 
 
 def _scripts_by_owner(
-    scene: Scene, owners: set[int]
+    scene: Scene, owners: Counter[int]
 ) -> tuple[dict[int, list[Script]], dict[int, list[Script]]]:
     """The scripts on each of those objects, and those on its active descendants."""
     own: dict[int, list[Script]] = defaultdict(list)
     below: dict[int, list[Script]] = defaultdict(list)
+    links = 0
     for part, script in scene.scripts.items():
         ancestry = list(scene.ancestry(part))
+        links += len(ancestry) + sum(owners[x] for x in ancestry if x in owners)
+        if links > LINK_LIMIT:
+            message = f"its scripts, objects and agents pass the limit of {LINK_LIMIT:,} links"
+            raise InputError(message, file=script.file, line=script.line)
         if part in scene.removed or not scene.removed.isdisjoint(ancestry):
             continue
         for place, above in enumerate(ancestry):
@@ -171,8 +178,8 @@ def _stacked(name: str, shape: tuple[int | None, ...], stacks: int) -> DeclaredS
 
 def _sizes(script: Script, path: str) -> Iterator[int]:
     count = _number(script, f"{path}.array.size", 0)
-    if count > _MOST_BRANCHES:
-        message = f"it has more than {_MOST_BRANCHES} branches"
+    if count > BRANCH_LIMIT:
+        message = f"it has more than the limit of {BRANCH_LIMIT:,} branches"
         raise InputError(message, file=script.file, line=script.line)
     return (_number(script, f"{path}.array.data[{place}]", 0) for place in range(count))
 

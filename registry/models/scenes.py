@@ -13,15 +13,18 @@ from typing import NamedTuple
 from registry.errors import InputError
 from registry.models.assets import GUIDS, SCENE_LIMIT, prefabs_near
 from registry.models.unity_yaml import Fields, property_path, read_fields
-from registry.support.files import is_lfs_pointer, open_regular, read_text
+from registry.support.files import open_regular, read_text
+from registry.support.lfs import refuse_pointer
 
 MISSING_PREFAB = "missing prefab"
 """In place of a script's guid: whatever a prefab that was not found may hold."""
 
-_MOST_PARTS = 2_000_000
-_MOST_NESTED = 32
-_DEEPEST = 256
+PART_LIMIT = 2_000_000
+"""Objects, components, overrides and parsed fields, counted again for each instance."""
+PREFAB_DEPTH_LIMIT = 32
+OBJECT_DEPTH_LIMIT = 256
 _GAME_OBJECT, _TRANSFORMS, _SCRIPT, _INSTANCE = "1", ("4", "224"), "114", "1001"
+_START, _OVERRIDE = "\n--- !u!", "\n    - target"
 _HEADER = re.compile(r"(\d+) +&(-?\d{1,20})( +stripped)? *(?:\n|$)")
 _ID = r": *\{\s*fileID: *(-?\d{1,20})"
 _OWNER, _FATHER, _PARENT, _OF_INSTANCE, _SOURCE_OBJECT, _TARGET = (
@@ -63,11 +66,11 @@ class Scene:
     def ancestry(self, part: int) -> Iterator[int]:
         """A script's object, and then everything that is above it."""
         script = self.scripts[part]
-        for _ in range(2 * _DEEPEST):
+        for _ in range(2 * OBJECT_DEPTH_LIMIT + 1):
             if not (part := self.above.get(part, 0)):
                 return
             yield part
-        message = f"its objects are nested more than {_DEEPEST} deep, or in a circle"
+        message = f"its objects nest past the limit of {OBJECT_DEPTH_LIMIT}, or in a circle"
         raise InputError(message, file=script.file, line=script.line)
 
 
@@ -99,13 +102,14 @@ class SceneReader:
         return self._read(path, ())
 
     def _read(self, path: Path, inside: tuple[Path, ...]) -> Scene:
-        if path in inside or len(inside) > _MOST_NESTED:
-            raise InputError("its prefabs contain one another, or nest too deep", file=path)
+        if path in inside or len(inside) > PREFAB_DEPTH_LIMIT:
+            cause = f"contain one another, or nest past the limit of {PREFAB_DEPTH_LIMIT}"
+            raise InputError(f"its prefabs {cause}", file=path)
         if path in self.known:
             return self.known[path]
         scene, instances = Scene(), []
         stand_ins: dict[int, dict[int, int]] = {}
-        for document in _documents(path):
+        for document in self._documents(path):
             text = document.text
             if document.stripped:
                 own = stand_ins.setdefault(_id(_OF_INSTANCE, text), {})
@@ -121,22 +125,31 @@ class SceneReader:
             elif document.kind == _INSTANCE and (source := _SOURCE_GUID.search(text)):
                 instances.append((document, self.prefabs.get(source[2].lower())))
         for document, file in instances:
-            instance = _Instance(scene, document, path, stand_ins.get(document.id, {}))
+            instance = _Instance(scene, document, path, stand_ins.get(document.id, {}), self)
             if file is None:
                 instance.add_missing()
                 continue
             prefab = self._read(file, (*inside, path))
-            self.parts += len(prefab.above)
-            if self.parts > _MOST_PARTS:
-                raise InputError(f"its prefabs have more than {_MOST_PARTS:,} parts", file=path)
+            self.count(len(prefab.above) + len(prefab.inactive) + len(prefab.removed), path)
             instance.add(prefab)
         self.known[path] = scene
         return scene
+
+    def count(self, parts: int, path: Path) -> None:
+        self.parts += parts
+        if self.parts > PART_LIMIT:
+            raise InputError(f"it passes the limit of {PART_LIMIT:,} parts", file=path)
+
+    def _documents(self, path: Path) -> Iterator[_Document]:
+        text = _text_of(path)
+        self.count(text.count(_START) + text.count(_OVERRIDE), path)
+        return _split(text, path)
 
     def _script(self, document: _Document, path: Path) -> Script:
         text, found = document.text, _SCRIPT_GUID.search(document.text)
         guid = found[2].lower() if found else ""
         fields = read_fields(text, path, document.line + 1) if guid in self.parsed else {}
+        self.count(len(fields), path)
         own = {name.partition(".")[2]: value for name, value in fields.items()}
         assets = frozenset(map(str.lower, GUIDS.findall(text)))
         return Script(guid, path, document.line, own, assets, bool(_IS_AGENT.search(text)))
@@ -151,6 +164,7 @@ class _Instance:
     path: Path
     stand_ins: dict[int, int]
     """The ids that the scene gives some of the prefab's parts."""
+    reader: SceneReader
 
     def id_of(self, part: int) -> int:
         # Unity's own rule, by which outer prefabs refer to the parts of nested ones.
@@ -176,7 +190,7 @@ class _Instance:
             for x in re.findall(r"fileID: *(-?\d{1,20})", found)
         )
         scene.removed.update(map(self.id_of, (*prefab.removed, *map(int, removed))))
-        head, *changes = text.partition("\n    m_Removed")[0].split("\n    - target")
+        head, *changes = text.partition("\n    m_Removed")[0].split(_OVERRIDE)
         line = self.document.line + head.count("\n") + 2
         changed: dict[int, Fields] = {}
         for change in changes:
@@ -187,15 +201,18 @@ class _Instance:
         part = self.id_of(_id(_TARGET, change))
         script = self.scene.scripts.get(part)
         if script and not script.fields:
-            assets = script.assets.union(map(str.lower, GUIDS.findall(change)[1:]))
-            self.scene.scripts[part] = replace(script, assets=assets)
+            if added := {guid.lower() for guid in GUIDS.findall(change)[1:]} - script.assets:
+                self.reader.count(len(script.assets) // 100, self.path)
+                self.scene.scripts[part] = replace(script, assets=script.assets | added)
         elif script or "m_IsActive" in change:
             given = read_fields(f"      target{change}", self.path, line)
+            self.reader.count(len(given), self.path)
             name, value = property_path(given.get("propertypath", "")), given.get("value", "")
             if script is None:
                 (self.scene.inactive.add if value == "0" else self.scene.inactive.discard)(part)
                 return
             if part not in changed:
+                self.reader.count(len(script.fields), self.path)
                 changed[part] = dict(script.fields)
                 self.scene.scripts[part] = replace(
                     script, file=self.path, line=self.document.line, fields=changed[part]
@@ -203,17 +220,19 @@ class _Instance:
             changed[part] |= {name: value, f"{name}.guid": given.get("objectreference.guid", "")}
 
 
-def _documents(path: Path) -> Iterator[_Document]:
+def _text_of(path: Path) -> str:
     with open_regular(path) as file:
         head = file.read(64)
-    hint = "Give a .prefab or .unity file, saved with Asset Serialization set to Force Text."
-    if is_lfs_pointer(head):
-        hint = "It is a Git LFS pointer: run `git lfs pull`."
-    texts = (
-        [] if head.startswith(b"\0\0") else f"\n{read_text(path, SCENE_LIMIT)}".split("\n--- !u!")
-    )
-    if len(texts) < 2:
+    refuse_pointer(head, path)
+    text = "" if head.startswith(b"\0\0") else f"\n{read_text(path, SCENE_LIMIT)}"
+    if _START not in text:
+        hint = "Give a .prefab or .unity file, saved with Asset Serialization set to Force Text."
         raise InputError("not a Unity prefab or scene in text form", file=path, hint=hint)
+    return text
+
+
+def _split(whole: str, path: Path) -> Iterator[_Document]:
+    texts = whole.split(_START)
     line = texts[0].count("\n") + 1
     for text in texts[1:]:
         header = _HEADER.match(text)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -41,33 +41,30 @@ def why(name: str, directory: str | os.PathLike[str] = ".") -> list[Explanation]
     """
     locks = find_locks(nearest_project(Path(directory)) or Path(directory))
     graphs = [(x, lock, *each) for x, lock in locks for each in x.read_lock(lock).items()]
-    locked = {(x.name, n) for x, _, _, graph in graphs for n in graph.packages}
+    locked = {n: ecosystem for ecosystem, *_, graph in graphs for n in graph.packages}
+    asked = {n: ecosystem for ecosystem, *_, graph in graphs for n in graph.roots}
     name = name.strip()
-    meant = _meant(name, ((x, n) for x, _, _, graph in graphs for n in graph.packages))
-    if len({found for _, found in meant}) != 1:
-        asked = _meant(name, ((x, n) for x, _, _, graph in graphs for n in graph.roots))
+    meant = _meant(name, locked)
+    if len(meant) > 1:
+        raise InputError(f"several packages end in {name}", hint=_suggestion(name.lower(), meant))
+    if not meant:
         raise InputError(
             f"{name} is not in {' or '.join(str(lock) for _, lock in locks)}",
             hint="The manifest asks for it: run `registry resolve`."
-            if asked and not meant
-            else _suggestion(name.lower(), {n for _, n in meant or locked}),
+            if _meant(name, asked)
+            else _suggestion(name.lower(), locked),
         )
+    (name,) = meant
     return [
-        Explanation(lock, environment, n, x.version, x.source, x.origin, x.note, _chains(graph, n))
-        for ecosystem, lock, environment, graph in graphs
-        for n, x in graph.packages.items()
-        if (ecosystem.name, n) in meant
+        Explanation(lock, where, name, x.version, x.source, x.origin, x.note, _chains(graph, name))
+        for _, lock, where, graph in graphs
+        if (x := graph.packages.get(name))
     ]
 
 
-def _meant(name: str, known: Iterable[tuple[Ecosystem, str]]) -> set[tuple[str, str]]:
-    exact, ending = set(), set()
-    for ecosystem, other in known:
-        if ecosystem.canonical_name(other) == ecosystem.canonical_name(name):
-            exact.add((ecosystem.name, other))
-        elif other.lower().endswith(f".{name.lower()}"):
-            ending.add((ecosystem.name, other))
-    return exact or ending
+def _meant(name: str, known: Mapping[str, Ecosystem]) -> list[str]:
+    exact = [n for n, x in known.items() if x.canonical_name(n) == x.canonical_name(name)]
+    return exact[:1] or [n for n in known if n.lower().endswith(f".{name.lower()}")]
 
 
 def _suggestion(name: str, known: Collection[str]) -> str | None:

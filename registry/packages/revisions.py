@@ -1,7 +1,6 @@
 """Read a project's locks as they are on disk, or as they were at a git revision."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from registry.hooks.ecosystems import Graph
 from registry.hooks.loading import installed
 from registry.packages.locks import find_locks
 from registry.packages.repository import find_object, save_blob
+from registry.support.scratch import scratch_folder
 
 Locks = dict[str, Mapping[str, Graph]]
 """Each ecosystem's graphs, by its name."""
@@ -50,8 +50,8 @@ def _lock_paths(project: Path) -> list[str]:
 
 
 def _read_blob(folder: Path, blob: str, shown: str) -> Locks:
-    with tempfile.TemporaryDirectory(prefix="registry-") as scratch:
-        copy = Path(scratch, "lock")
+    with scratch_folder() as scratch:
+        copy = scratch / "lock"
         save_blob(folder, blob, copy)
         try:
             return _read(copy)

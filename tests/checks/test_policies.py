@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry
-from registry.errors import InputError
+from registry.errors import InputError, RunError
 from registry.models import episodes
 from registry.recordings import ActionSpec, AgentInfo, DemoWriter
 from registry.runtime import ArraySensor
@@ -223,13 +223,25 @@ def test_the_public_demos_replay_with_no_other_action(corpus, backend):
     installed = backend == "torch"
     target = backend if installed else f"{backend}=={locked_versions(backend)[-1]}"
     checks = [
-        registry.ModelCheck(folder / x["features"].split()[-1], [target], demo=folder / x["file"])
+        registry.ModelCheck(
+            folder / x["features"].split()[-1], backends=[target], demo=folder / x["file"]
+        )
         for x in rows
     ]
     settings = registry.Settings(python=sys.executable if installed else None)
     report = registry.check_model(checks, settings=settings)
-    assert (len(report.results), report.findings) == (8, [])
+    assert (len(report.results), rules(report)) == (8, [("demo-fits", "note")] * 8)
     for result in report.results:
         assert result.detail["replay"]["differing"] == 0 < result.detail["replay"]["actions"]
         # OpenVINO's random operators fail their own cases.
         assert result.verdict == "pass" or (backend == "openvino" and "case" in result.detail)
+
+
+def test_a_static_pass_does_not_hide_a_demo_that_went_unchecked(tmp_path, monkeypatch):
+    def fail(*_):
+        raise RunError("out of memory")
+
+    monkeypatch.setattr("registry.checks.models.policies._Leader.policy", fail)
+    model, demo = write_policy(tmp_path / "p.onnx", **RECURRENT), write_demo(tmp_path / "d.demo")
+    given = registry.ModelCheck(model, backends=["sentis"], demo=demo)
+    assert rules(registry.check_model([given])) == [("demo-not-replayed", "warning")]

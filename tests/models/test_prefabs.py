@@ -235,12 +235,12 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, documents, cause, line):
 
 
 def test_prefabs_that_multiply_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("registry.models.scenes._MOST_PARTS", 10_000)
+    monkeypatch.setattr("registry.models.scenes.PART_LIMIT", 10_000)
     write_asset(tmp_path / "0.prefab", *AGENT, guid=f"{0:032}")
     for level in range(1, 12):
         copies = [instance(n << 4 * level + 4, source=f"{level - 1:032}") for n in range(1, 10)]
         path = write_asset(tmp_path / f"{level}.prefab", *copies, guid=f"{level:032}")
-    with pytest.raises(InputError, match="more than 10,000 parts"):
+    with pytest.raises(InputError, match="limit of 10,000 parts"):
         read_agents(path)
 
 

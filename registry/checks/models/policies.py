@@ -105,6 +105,8 @@ def prepare_course(
             course.problem = cause
         else:
             _report_not_run(draft, cause)
+        if demo is not None:  # Static backends pass with no oracle, and would hide this.
+            _report_on(demo, draft, "demo-not-replayed", "warning", cause)
     return course
 
 

@@ -13,7 +13,7 @@ from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.package import Package
 from registry.packages.unity.staleness import select_from_lock, staleness
-from registry.packages.unity.versions import EditorVersion, is_prerelease
+from registry.packages.unity.versions import EditorVersion, is_prerelease, oldest_editor
 from registry.support.findings import Severity
 
 _UPGRADE_EDITOR = "Upgrade the Editor, or use an older version of the package."
@@ -89,7 +89,7 @@ def _closed(entry: Entry, allowed: Sequence[str]) -> bool:
 def editor_faults(manifest: Manifest, package: Package, editor: EditorVersion) -> Iterator[Fault]:
     """For a package on disk, whose package.json names its oldest Editor."""
     fields = package.document.value or {}
-    oldest = EditorVersion.parse(f"{fields.get('unity')}.0")
+    oldest = oldest_editor(fields)
     if oldest and editor.stream < oldest.stream:
         message = (
             f"{package.name} is for Unity {fields['unity']} or later; the project has {editor}"

@@ -3,9 +3,8 @@
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from registry.errors import ConflictError, InputError, UnavailableError
@@ -15,8 +14,9 @@ from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
 from registry.packages.unity.specifiers import COMMIT, GitAddress
 from registry.support.digests import digest
-from registry.support.files import write_atomically
 from registry.support.home import cache_folder
+from registry.support.scratch import scratch_folder
+from registry.support.sealed import read_sealed, write_sealed
 from registry.support.urls import mirrored
 
 _NO_SUCH_REVISION = re.compile("couldn't find remote ref|not our ref|unadvertised|does not support")
@@ -29,11 +29,8 @@ def fetch_package(text: str, mirrors: Mapping[str, str], *, offline: bool) -> tu
     copy = cache_folder("git") / digest(public(text))
     path = f"{address.folder}/{PACKAGE_JSON}".lstrip("/")
     place = Path(f"{public(address.url).rpartition('/')[2]}/{path}")
-    if offline or COMMIT.fullmatch(address.revision):
-        with suppress(OSError, UnicodeError):
-            commit, _, content = copy.read_bytes().partition(b"\n")
-            if COMMIT.fullmatch(commit.decode()):
-                return commit.decode(), Document(place, content)
+    if (offline or COMMIT.fullmatch(address.revision)) and (cached := read_sealed(copy)):
+        return cached[0], Document(place, cached[1].encode())
     if offline and not address.url.startswith("file:"):
         hint = "Run once without --offline to fill it."
         raise UnavailableError(f"{public(text)} is not in the cache", hint=hint)
@@ -46,9 +43,8 @@ def fetch_package(text: str, mirrors: Mapping[str, str], *, offline: bool) -> tu
                 f"{public(address.url)} has no revision {address.revision or 'HEAD'}"
             )
         content = remote.read(found, path)
-    with suppress(InputError):
-        write_atomically(copy, f"{found}\n".encode() + content, durable=False)
-    return found, Document(place, content)
+    write_sealed(copy, [found, content])
+    return found, Document(place, content.encode())
 
 
 def has_commit(text: str, commit: str) -> bool:
@@ -59,8 +55,8 @@ def has_commit(text: str, commit: str) -> bool:
 
 @contextmanager
 def _remote(url: str) -> Iterator["_Remote"]:
-    with tempfile.TemporaryDirectory(prefix="registry-git-", ignore_cleanup_errors=True) as folder:
-        yield _Remote(url, folder)
+    with scratch_folder() as folder:
+        yield _Remote(url, str(folder))
 
 
 class _Remote:
@@ -98,14 +94,14 @@ class _Remote:
         # Asking about an absent commit makes git try to fetch it, and that may even work.
         return commit if commit and self._output("for-each-ref", "--contains", commit) else None
 
-    def read(self, commit: str, path: str) -> bytes:
+    def read(self, commit: str, path: str) -> str:
         listed = self._output("ls-tree", "-l", commit, "--", f":(literal){path}").split()
         if listed[1:2] != ["blob"]:
             hint = "If the package is in a subfolder, add ?path=/folder to the URL."
             raise ConflictError(f"{self._shown} has no {path} at {commit[:12]}", hint=hint)
         if int(listed[3]) > PACKAGE_JSON_LIMIT:
             raise InputError(f"{path} in {self._shown} is larger than the limit of 1 MiB")
-        return self._output("cat-file", "blob", listed[2]).encode()
+        return self._output("cat-file", "blob", listed[2])
 
     def _commit(self, revision: str) -> str | None:
         done = self._run("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")

@@ -1,6 +1,5 @@
 """Package metadata from npm-style registries. No package is ever downloaded."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from registry.packages.unity.lock import public_requests
 from registry.packages.unity.specifiers import NAME
 from registry.packages.unity.upmconfig import Credentials
 from registry.packages.unity.versions import EditorVersion, oldest_editor
+from registry.support.parsing import load_json
 from registry.support.urls import mirrored
 
 _ACCEPT = "application/json"
@@ -92,8 +92,8 @@ class Registries:
 
 
 def _versions(page: Page, url: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        document = json.loads(page.body)
+    with suppress(ValueError):
+        document = load_json(page.body)
         if isinstance(document, dict) and isinstance(document.get("versions"), dict):
             return dict(document["versions"])
         times = document.get("time") if isinstance(document, dict) else None
