@@ -106,6 +106,13 @@ def stress(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def fuzz(session: nox.Session) -> None:
+    """Fuzz one of our parsers for some seconds, as in `nox -s fuzz -- pages 600`."""
+    session.install("-e", ".[test]", "atheris")
+    session.run("python", "-m", "tests.fuzz", *session.posargs)
+
+
+@nox.session(default=False)
 def benchmarks(session: nox.Session) -> None:
     """Run the named scripts in benchmarks/, as in `nox -s benchmarks -- startup`."""
     if "recordings" in session.posargs:

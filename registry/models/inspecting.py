@@ -28,10 +28,9 @@ def inspect(
             raise InputError("--prefab is for a policy, not for a demo", file=path)
         from registry.recordings.summary import export_demo, summarize_demo
 
-        summary = summarize_demo(path, observer=observer)
         if npz is not None:
-            export_demo(path, npz)
-        return {"kind": "demo", **summary}
+            export_demo(path, npz)  # First, since it refuses one that is too large at once.
+        return {"kind": "demo", **summarize_demo(path, observer=observer)}
     if npz is not None:
         raise InputError("--npz exports only .demo files", file=path)
     if suffix in (".prefab", ".unity"):

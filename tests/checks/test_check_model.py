@@ -33,11 +33,11 @@ def test_a_bad_release_between_good_ones_is_left_out_and_explained(toy):
     assert bad["oracle"] == f"reference {onnx.__version__}"
     assert (bad["subject"], bad["operators"]) == ("model.onnx", ["Neg"])
     assert (bad["detail"]["share"], bad["detail"]["unoptimized"]) == (1, "pass")
-    assert document["safe"] == {"toy": "toy-runtime>=1.0,<=1.2,!=1.1"}
+    assert document["safe"] == {"toy": "toy-runtime>=1.0,<=1.2,!=1.1.*"}
     pins = [
         x.partition("  #")[0] for x in (toy.folder / "constraints.txt").read_text().splitlines()
     ]
-    assert pins == ["toy-runtime>=1.0,<=1.2,!=1.1", "numpy<99"]
+    assert pins == ["toy-runtime>=1.0,<=1.2,!=1.1.*", "numpy<99"]
 
     again = toy.run(*bad["rerun"].split()[1:])
     assert again.returncode == 1

@@ -3,6 +3,7 @@
 import pytest
 
 from registry import InputError
+from registry.checks.models.pinning import write_constraints
 from registry.packages.python.constraints import read_constraints
 from tests.helpers.toy import verdicts
 
@@ -116,6 +117,13 @@ def test_check_notices_a_pin_on_a_release_that_it_did_not_pass(toy):
     (toy.folder / "requirements.txt").replace(toy.folder / "constraints.txt")
     assert findings(code=1) == {("constraints.txt", "error", "which was not checked")}
     assert findings("--backend=toy==2.0", code=0) == set()
+
+
+def test_a_pin_is_replaced_whatever_was_written_after_its_mark(tmp_path):
+    path = tmp_path / "constraints.txt"
+    path.write_text("a==1 #pinned by registry: toy, see ticket\nb==1  # pinned by registry: toy2\n")
+    write_constraints(path, ["a==2  # pinned by registry: toy"])
+    assert [line.split()[0] for line in path.read_text().splitlines()] == ["b==1", "a==2"]
 
 
 def test_one_model_cannot_set_the_pin_for_all(toy):

@@ -6,10 +6,12 @@ import sys
 from importlib import import_module
 
 import click
+from unittest.mock import Mock
 
 from registry._public import PUBLIC
 from registry.cli.main import cli
-from registry.hooks import specs
+from registry.hooks.specs import PublicHooks
+from registry.server.app import application
 
 
 def surface():
@@ -17,12 +19,12 @@ def surface():
         module = import_module(namespace)
         for name in module.__all__:
             yield from _described(f"{namespace}.{name}", getattr(module, name))
-    for name, hook in inspect.getmembers(specs, inspect.isfunction):
-        if name.startswith("registry_"):
-            yield from _described(f"hook {name}", hook)
+    for name, hook in inspect.getmembers(PublicHooks, inspect.isfunction):
+        yield from _described(f"hook {name}", hook)
     context = click.Context(cli)
     for name in cli.list_commands(context):
         yield from _command(name, cli.get_command(context, name))
+    yield from sorted(f"GET {route.path}" for route in application(Mock(), Mock()).routes)
 
 
 def _described(name, value):

@@ -93,7 +93,7 @@ def test_the_front_page_and_the_api_follow_the_results(team):
     team.record(names["1.1"], verdicts={"model.onnx": "mismatch"})
     team.record(names["2.0"])
 
-    safe = "toy-runtime>=1.0,<=2.0,!=1.1,!=1.2.*"
+    safe = "toy-runtime>=1.0,<=2.0,!=1.1.*,!=1.2.*"
     constraints = f"{safe}  # pinned by registry: toy\nnumpy<99  # pinned by registry: toy\n"
     assert server.get("/constraints.txt").text == constraints
     text = Tags(server.get("/").text).text

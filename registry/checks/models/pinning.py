@@ -1,5 +1,6 @@
 """Write safe specifiers to a constraints file, and hold a project's pins against results."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,10 +31,15 @@ def constraint_lines(safe: Mapping[str, str | None], results: Sequence[Result]) 
 def write_constraints(path: Path, lines: Sequence[str]) -> None:
     """Replace what was pinned before for the same backends. Every other line stays."""
     text = decode(read_bytes(path), path) if path.exists() else ""
-    marks = tuple({line[line.index(_MARK) :] for line in lines})
-    kept = [line for line in text.splitlines() if not line.rstrip().endswith(marks)]
+    backends = set(map(_pinned_backend, lines))
+    kept = [line for line in text.splitlines() if _pinned_backend(line) not in backends]
     newline = "\r\n" if "\r\n" in text else "\n"
     write_atomically(path, "".join(line + newline for line in (*kept, *lines)))
+
+
+def _pinned_backend(line: str) -> str | None:
+    mark = re.search(r"#\s*pinned by registry:\s*([\w-]+)", line)
+    return mark[1] if mark else None
 
 
 def pin_findings(root: Path, results: Sequence[Result], *, strict: bool) -> Iterator[Finding]:
