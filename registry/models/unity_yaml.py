@@ -15,9 +15,9 @@ from registry.errors import InputError
 
 Fields = dict[str, str]
 
+COMPONENT_LIMIT = 2**18
+PATH_LIMIT = 256
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_LONGEST = 2**18
-_LONGEST_PATH = 256
 _HEX_ARRAYS = (".branchsizes.", ".vectoractionsize.")
 _PREFIX = re.compile(r"(?<![^.])m_")
 
@@ -28,10 +28,9 @@ def property_path(text: str) -> str:
 
 def read_fields(text: str, file: Path, line: int) -> Fields:
     """A mapping that starts on that line. A list gives ``x.array.size`` and ``x.array.data[0]``."""
-    if len(text) > _LONGEST:
-        raise InputError(
-            f"a component is longer than {_LONGEST:,} characters", file=file, line=line
-        )
+    if len(text) > COMPONENT_LIMIT:
+        message = f"a component passes the limit of {COMPONENT_LIMIT:,} characters"
+        raise InputError(message, file=file, line=line)
     fields: Fields = {}
     try:
         events = iter(yaml.parse(text, _LOADER))
@@ -51,8 +50,8 @@ def read_fields(text: str, file: Path, line: int) -> Fields:
 def _read_node(event: yaml.Event, events: Iterator[yaml.Event], path: str, fields: Fields) -> None:
     if getattr(event, "anchor", None):
         raise ValueError("it has a YAML anchor or alias, which Unity never writes in a component")
-    if len(path) > _LONGEST_PATH:
-        raise ValueError(f"a field is nested too deep: its path is over {_LONGEST_PATH} characters")
+    if len(path) > PATH_LIMIT:
+        raise ValueError(f"a field is nested too deep: its path passes the limit of {PATH_LIMIT}")
     if isinstance(event, yaml.MappingStartEvent):
         while not isinstance(key := next(events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):

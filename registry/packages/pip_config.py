@@ -2,13 +2,15 @@
 
 import configparser
 import os
+import re
 import sys
 from pathlib import Path
 
 from registry.errors import InputError
 from registry.support.files import is_readable, read_text
 
-PIP_CONFIG_LIMIT = 2**20
+PIP_CONFIG_LIMIT = 2**15
+_BLANKS = re.compile(r"([^\S\n]{64})[^\S\n]+")
 
 
 class _Parser(configparser.RawConfigParser):
@@ -23,8 +25,11 @@ def pip_setting(name: str) -> str | None:
         return value
     parser = _Parser(strict=False)
     for path in filter(is_readable, _files()):
+        if len(text := read_text(path)) > PIP_CONFIG_LIMIT:
+            raise InputError(f"larger than the limit of {PIP_CONFIG_LIMIT >> 10} KiB", file=path)
         try:
-            parser.read_string(read_text(path, PIP_CONFIG_LIMIT))
+            # configparser takes a minute over a line with some thousands of spaces in it.
+            parser.read_string(_BLANKS.sub(r"\1", text))
         except configparser.Error as error:
             # The parser's own message quotes the line, which may hold a password.
             line = getattr(error, "lineno", None)

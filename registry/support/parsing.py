@@ -13,7 +13,7 @@ def load_json(content: str | bytes, most: int = VALUE_LIMIT, **hooks: Any) -> An
     """``json.loads`` within the limits. Every failure is a ``ValueError``."""
     text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
     # Three characters of JSON can take seventy bytes, so values are counted before they exist.
-    if sum(map(text.count, ",[{")) > most:
+    if sum(map(text.count, ",[{")) >= most:
         raise ValueError(f"it holds more than the limit of {most:,} values")
     try:
         value = json.loads(text, **hooks)

@@ -12,7 +12,7 @@ from registry.errors import InputError
 from registry.support.parsing import NESTING_LIMIT, TOO_DEEP, is_too_deep
 from registry.support.urls import redact
 
-TOML_LIMIT = 4 * 2**20
+TABLE_LIMIT = 500_000
 _Keys = tuple[str | int, ...]
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
@@ -30,8 +30,10 @@ _DEEP_KEY = re.compile(
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    if len(text) > TOML_LIMIT:
-        raise InputError(f"larger than the limit of {TOML_LIMIT // 2**20} MiB", file=path)
+    # Two characters can open a table, which costs tomllib a kilobyte.
+    if sum(map(text.count, ".[{")) > TABLE_LIMIT:
+        message = f"it holds more than the limit of {TABLE_LIMIT:,} dots and opening brackets"
+        raise InputError(message, file=path)
     if deep := _DEEP_KEY.search(text):
         raise InputError(TOO_DEEP, file=path, line=text.count("\n", 0, deep.start()) + 1)
     try:

@@ -8,7 +8,7 @@ from registry.errors import InputError
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 # A password with a bare "/" in it; a port is digits.
-_RAW_PASSWORD = re.compile(r"(?<=://)[^\s/@:\[]*:(?!\d+/)[^\s@]{0,2000}@")
+_RAW_PASSWORD = re.compile(r"(?<=://)[^\s/@:\[]*:(?!\d+/)[^\s@]{0,2000}+@")
 # The query is optional so that a URL without one is passed over once, not at each "://" in it.
 _QUERY = re.compile(r"(://[^\s?]*)(?:\?[^\s`'\")]+)?")
 

@@ -22,6 +22,7 @@ FILE_LIMIT = 100_000
 FIELD_LIMIT = 4096
 """Characters in a file's address, and in its Requires-Python."""
 TAG_LIMIT = 2**18
+TAG_COUNT_LIMIT = 1_000_000
 _HTML = ("text/html", "application/vnd.pypi.simple.v1+html")
 _FILENAME = re.compile(r"\w[\w.+!-]{0,254}", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -121,6 +122,8 @@ def _json_files(document: dict[str, Any], base: str) -> Iterator[File]:
 
 
 def _html_files(text: str, url: str) -> Iterator[File]:
+    if text.count("<") > TAG_COUNT_LIMIT:
+        raise ValueError(f"it holds more than the limit of {TAG_COUNT_LIMIT:,} tags")
     base = None
     for tag, values in _Tags().read(text):
         link = values.get("href", "").strip()

@@ -16,17 +16,17 @@ from registry.packages.python.lock import (
     Lock,
     Release,
     Request,
-    read_lock,
+    parse_lock,
     render_lock,
 )
 from registry.packages.python.project import Project, bundled_lock, is_current
 from registry.packages.python.versions import Pick, Versions, parse_versions, pick_versions
 from registry.packages.python.wheels import OLDEST_PYTHON, describe_pythons
 from registry.support.digests import digest
-from registry.support.files import write_atomically
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
 from registry.support.processes import parallel_map
+from registry.support.sealed import read_sealed, write_sealed
 
 if TYPE_CHECKING:
     from registry.packages.http import Client
@@ -126,8 +126,7 @@ class Selector:
                 return Selected(version, None, str(error))
             request = Request(plugin.project, f"=={version}", "all", alias)
             content = render_lock(Lock({plugin.name: request}, (release,)))
-            with suppress(RegistryError):
-                write_atomically(self._cache_path(plugin, version), content, durable=False)
+            write_sealed(self._cache_path(plugin, version), content)
         return Selected(version, release)
 
     def _known(self, plugin: BackendPlugin) -> list[Release]:
@@ -145,16 +144,16 @@ class Selector:
 
     def _cached(self, plugin: BackendPlugin, version: str) -> Release | None:
         path = self._cache_path(plugin, version)
-        try:
-            return next(iter(read_lock(path).releases), None)
-        except RegistryError:
-            return None
+        with suppress(RegistryError):  # A later release of this program may have written it.
+            if content := read_sealed(path):
+                return parse_lock(content, path).releases[0]
+        return None
 
     def _cache_path(self, plugin: BackendPlugin, version: str) -> Path:
         aliases = [self.project.index_of(plugin.name), DEFAULT_INDEX]
         sources = [(alias, self.indexes[alias].url) for alias in aliases]
         key = digest(plugin.name, plugin.project, version, sources, plugin.companions_of(version))
-        return cache_folder("solutions") / f"{key}.lock"
+        return cache_folder("solutions") / f"{key}.solved"
 
 
 def _picked(

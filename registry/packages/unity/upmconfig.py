@@ -27,7 +27,8 @@ class Credentials:
         for file in reversed(self.files):
             for url, table in _auth_tables(file).items():
                 for key, scheme in (("_auth", "Basic"), ("token", "Bearer")):
-                    if isinstance(table, dict) and isinstance(secret := table.get(key), str):
+                    secret = table.get(key) if isinstance(table, dict) else None
+                    if isinstance(secret, str) and secret.strip():
                         origin = f'[npmAuth."{public(url)}"] in {file}'
                         self._by_url[_key(url)] = Credential(f"{scheme} {secret.strip()}", origin)
 

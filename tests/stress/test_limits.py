@@ -1,0 +1,88 @@
+"""Each limit in docs/limits.md, through the real command, under caps on memory and processor time.
+
+Set REGISTRY_SLOW_LIMITS=1 to try the costly inputs just inside their limits too.
+"""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.oversized import TRIALS
+
+resource = pytest.importorskip("resource")
+pytestmark = pytest.mark.stress
+INSIDE = [name for name, x in TRIALS.items() if not x.slow or os.getenv("REGISTRY_SLOW_LIMITS")]
+
+
+@pytest.fixture(autouse=True)
+def alone(tmp_path, monkeypatch):
+    """In an empty folder, and with no index but those that a trial makes."""
+    monkeypatch.chdir(tmp_path)
+    for name in [x for x in os.environ if x.startswith(("UV_", "PIP_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    # Each thread reserves address space, which would make the cap depend on the machine.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    yield
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        path.unlink()
+
+
+def capped(command, gibibytes, seconds):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (gibibytes << 30, gibibytes << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+
+    arguments = command.split() if isinstance(command, str) else command
+    done = subprocess.run(
+        [sys.executable, "-m", "registry", *arguments],
+        capture_output=True,
+        text=True,
+        preexec_fn=cap,
+        timeout=20 * seconds,
+    )
+    said = " ".join((done.stdout + done.stderr).split())
+    assert done.returncode in range(4), said[-500:]
+    assert not any(word in said for word in ("Traceback", "out of memory")), said[-500:]
+    return done.returncode, said
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_past_the_limit_is_refused_quickly(name):
+    trial = TRIALS[name]
+    code, said = capped(trial.command(past=True), gibibytes=1, seconds=15)
+    assert trial.refusal in said
+    assert code == trial.code
+
+
+@pytest.mark.parametrize("name", INSIDE)
+def test_just_inside_the_limit_finishes(name):
+    trial = TRIALS[name]
+    _, said = capped(trial.command(past=False), trial.gibibytes, seconds=120 if trial.slow else 15)
+    assert "limit of" not in said
+    assert trial.refusal not in said
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("registry.toml", "resolve"),
+        ("r.json", "report r.json"),
+        ("m.onnx", "inspect m.onnx"),
+        ("a.demo", "inspect a.demo"),
+        ("token", "serve --token-file token"),
+    ],
+)
+@pytest.mark.parametrize(
+    "make", [os.mkfifo, partial(os.symlink, "/dev/zero")], ids=["pipe", "zero"]
+)
+def test_a_pipe_or_device_is_refused(name, command, make):
+    make(name)
+    code, said = capped(command, gibibytes=1, seconds=15)
+    assert f"{name}: not a regular file" in said
+    assert code == 2
