@@ -41,6 +41,14 @@ PUBLIC: dict[str, dict[str, tuple[str, ...]]] = {
             "HangError",
         ),
     },
+    "registry.hooks": {
+        "hooks.backends": (
+            *("BackendPlugin", "Option", "StaticBackend", "StaticRelease", "StaticTarget"),
+            "ModelFacts",
+        ),
+        "hooks.marker": ("hookimpl",),
+        "hooks.suites": ("Case", "ExpectedFailure", "Suite"),
+    },
     "registry.recordings": {
         "recordings.batches": ("to_batch", "to_tensor"),
         "recordings.data": ("Actions", "ActionSpec", "Agents", "ObservationSpec", "Records"),

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -12,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from registry.errors import InputError
 from registry.hooks.backends import BackendPlugin, Option, OptionValue, StaticBackend
 from registry.hooks.suites import ExpectedFailure, Suite
+from registry.support.modules import locate
 
 _NAME = r"[a-z0-9][a-z0-9_-]*"
 _FUNCTIONS = {
@@ -49,6 +49,10 @@ def _common_faults(item: BackendPlugin | StaticBackend | Suite) -> Iterator[str]
         value = getattr(item, name)
         if not callable(value) and not (value is None and isinstance(item, BackendPlugin)):
             yield f"{name} must be a function, not {type(value).__name__}"
+        # A partial hides the module whose edits must discard what was stored.
+        is_stored = name == "prepare" or (isinstance(item, Suite) and item.cached)
+        if is_stored and isinstance(value, partial):
+            yield f"{name} must be a function or a lambda, not a partial"
 
 
 def _backend_faults(backend: BackendPlugin | StaticBackend) -> Iterator[str]:
@@ -70,7 +74,7 @@ def _backend_faults(backend: BackendPlugin | StaticBackend) -> Iterator[str]:
 def _adapter_faults(backend: BackendPlugin) -> Iterator[str]:
     if not _matches(r"\w+(\.\w+)*:\w+", backend.adapter):
         yield f"adapter must be written 'module:Class', not {backend.adapter!r}"
-    if not _exists(module := backend.adapter.partition(":")[0]):
+    if not locate(module := backend.adapter.partition(":")[0]):
         yield f"its adapter's module {module} is not installed. Check the name and the packaging"
     for name in backend.options:
         if not name.isidentifier():
@@ -119,17 +123,6 @@ def _expected_faults(
     for option in failure.options:
         if own and option not in own.options:
             yield f"{name} has no option {option!r}"
-
-
-def _exists(module: str) -> bool:
-    """Whether a worker will find it. Nothing is imported, as it may import the backend."""
-    top, *rest = module.split(".")
-    spec = find_spec(top)
-    for name in rest:
-        folders = spec and spec.submodule_search_locations
-        # A namespace's own path would look for its parent among the imported modules.
-        spec = PathFinder.find_spec(name, [*folders]) if folders else None
-    return spec is not None
 
 
 def _matches(pattern: str, value: object) -> bool:

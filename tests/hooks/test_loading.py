@@ -10,6 +10,7 @@ from registry.hooks.loading import installed
 from registry.hooks.vetting import vet
 
 HEAD = "from registry.hooks import *\n"
+PARTIAL = "import functools\nf = functools.partial(list)\n"
 BACKEND = "BackendPlugin(name='mine', distribution='mine-rt', adapter='mine.adapter:Mine')"
 
 
@@ -42,6 +43,8 @@ MISTAKES = [
     (hook("backends", f"[{BACKEND}] * 2"), "there is already a backend called 'mine'"),
     (hook("suites", "[Suite(name='writers', cases=list)]"), "already a suite called 'writers'"),
     (hook("suites", "[Suite(name='edges', cases=[])]"), "cases must be a function, not list"),
+    (PARTIAL + hook("suites", "[Suite(name='a', cases=f, cached=True)]"), "not a partial"),
+    (PARTIAL + backend(prepare="f"), "prepare must be a function or a lambda"),
     ("import mine_rt", "__init__.py:2). This module loads with every command"),
     ("\n1 / 0", "__init__.py:3)"),
     ("def (", "__init__.py, line 2"),

@@ -1,0 +1,10 @@
+from registry.hooks.backends import BackendPlugin as BackendPlugin
+from registry.hooks.backends import ModelFacts as ModelFacts
+from registry.hooks.backends import Option as Option
+from registry.hooks.backends import StaticBackend as StaticBackend
+from registry.hooks.backends import StaticRelease as StaticRelease
+from registry.hooks.backends import StaticTarget as StaticTarget
+from registry.hooks.marker import hookimpl as hookimpl
+from registry.hooks.suites import Case as Case
+from registry.hooks.suites import ExpectedFailure as ExpectedFailure
+from registry.hooks.suites import Suite as Suite
