@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import partial
@@ -12,9 +12,8 @@ from typing import Any, Self
 from registry.checks.candidates import Candidate
 from registry.checks.confirming import Call, Inquiry
 from registry.checks.settings import Settings
-from registry.environments.building import build_identity, ensure_built
-from registry.environments.inventory import delete_bytecode, find_damage
-from registry.environments.worker import StartError, Worker
+from registry.environments.upkeep import Upkeep
+from registry.environments.worker import Worker
 from registry.errors import (
     CrashError,
     HangError,
@@ -70,16 +69,13 @@ class Bench:
         self.candidate = candidate
         self.timeout = settings.timeout
         self._deadline = deadline
-        self._indexes = indexes
         self._observer = settings.observer
         self._worker: Worker | None = None
         self._earlier: list[Call] = []
         """What that worker has run."""
-        self._build: object = None
-        """The build of the environment that it started in."""
-        self._inquiry = Inquiry(self.stop_worker)
-        self._is_read = False
-        """Whether every file of the environment has been compared with its hash."""
+        environment = candidate.environment
+        self._upkeep = Upkeep(environment, indexes, settings.observer) if environment else None
+        self._inquiry = Inquiry(self.stop_worker, self._is_worker_broken)
         self._is_judging = False
         self._proven = False
         self._excused: str | None = None
@@ -90,9 +86,8 @@ class Bench:
 
     def __exit__(self, error: object, *_: object) -> None:
         self.stop_worker()
-        environment = self.candidate.environment
-        if self._build and environment and environment.recipe and not error:
-            find_damage(environment.recipe.folder)  # For the bytecode that the workers wrote.
+        if self._upkeep and not error:
+            self._upkeep.note_bytecode()
 
     def warm_up(self) -> None:
         """Start a worker that needs nothing built, and go on without waiting for it."""
@@ -112,7 +107,9 @@ class Bench:
             try:
                 return self._call(function, arguments, tuple(modules))
             except VerdictError:
-                if self._was_sound():
+                with self._setting_up() as upkeep:
+                    was_sound = upkeep.was_sound()
+                if was_sound:
                     raise
             self.stop_worker()
         raise UnavailableError("its environment keeps changing while it is being checked")
@@ -176,24 +173,15 @@ class Bench:
         self._proven = True
         return value
 
-    def _was_sound(self) -> bool:
-        """Whether the worker's environment was as it was built. If not, it is now."""
-        assert self.candidate.environment is not None
-        if not self._is_read and self._ensure_built(thorough=True):
-            return False
-        return build_identity(self.candidate.environment) == self._build
-
-    def _ensure_built(self, *, thorough: bool) -> bool:
-        assert self.candidate.environment is not None
-        environment = self.candidate.environment
-        try:
-            is_new = ensure_built(environment, self._indexes, self._observer, thorough=thorough)
-        except UnavailableError as error:
-            self.stop_worker()
-            self._problem = str(error)
-            raise
-        self._is_read = self._is_read or thorough or is_new
-        return is_new
+    def _is_worker_broken(self) -> bool:
+        """Whether it now fails on a one-node model."""
+        if ".onnx" in self.candidate.plugin.formats:
+            probe = case_task(built_cases(PROBE)[0])
+            try:
+                self.call(probe.function, probe.arguments)
+            except VerdictError as error:
+                return not isinstance(error, UnsupportedError)
+        return False
 
     def _prove(self) -> None:
         """Some broken installs import and load, and then fail on any model at all."""
@@ -214,34 +202,23 @@ class Bench:
             self.timeout = timeout
 
     def _start(self) -> Worker:
-        environment = self.candidate.environment
-        if environment is None or self._problem:
+        plugin, options = self.candidate.plugin, self.candidate.options
+        with self._setting_up() as upkeep:
+            # Damage shows as a failure when a release is judged, but an oracle is simply believed.
+            self._worker = upkeep.start(plugin, options, thorough=not self._is_judging)
+        return self._worker
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[Upkeep]:
+        """What cannot be built or started is not tried again."""
+        if self._upkeep is None or self._problem:
             raise UnavailableError(self._problem)
-        # Damage shows as a failure when a release is judged, but an oracle is simply believed.
-        is_new = self._ensure_built(thorough=not (self._is_judging or self._is_read))
         try:
-            try:
-                return self._launch()
-            except StartError:
-                if is_new or environment.recipe is None:
-                    raise
-                delete_bytecode(environment.recipe.folder)
-                self._ensure_built(thorough=True)
-                return self._launch()
+            yield self._upkeep
         except UnavailableError as error:
             self.stop_worker()
             self._problem = str(error)
             raise
-
-    def _launch(self) -> Worker:
-        assert self.candidate.environment is not None
-        self.stop_worker()
-        self._build = build_identity(self.candidate.environment)
-        self._worker = Worker(
-            self.candidate.environment, self.candidate.plugin, self.candidate.options
-        )
-        self._worker.wait_until_started()
-        return self._worker
 
 
 def _prepared(value: Any, plugin: BackendPlugin) -> Any:

@@ -19,9 +19,12 @@ Call = Callable[[], Any]
 
 @dataclass
 class Inquiry:
-    """For one release. ``restart`` makes the next call go to a fresh worker."""
+    """For one release."""
 
     restart: Callable[[], None]
+    """Makes the next call go to a fresh worker."""
+    is_broken: Callable[[], bool]
+    """Whether the worker fails on anything at all now."""
     has_stumbled: bool = False
     """Whether a crash or an error has been excused with no cause found."""
 
@@ -34,7 +37,13 @@ class Inquiry:
             raise failure
         value, passes = self._repeat(call, len(earlier))
         if earlier and all(self._recurs(failure, call, earlier) for _ in range(_REPLAYS)):
+            # Reading memory that it never wrote also makes a subject wrong only after others.
+            is_own = isinstance(failure, MismatchError) and not self.is_broken()
+            self.restart()
+            if is_own:
+                raise _intermittent(failure, passes)
             return value, f"a {failure.verdict} came only after what ran earlier in its worker"
+        self.restart()
         # A busy machine can hold up or kill a worker, but it does not change an answer.
         if not isinstance(failure, HangError) and failure.detail.get("signal") != "SIGKILL":
             if isinstance(failure, MismatchError) or self.has_stumbled:
@@ -67,7 +76,6 @@ class Inquiry:
         try:
             call()
         except VerdictError as error:
-            self.restart()
             return error.verdict == failure.verdict
         return False
 

@@ -57,9 +57,7 @@ def built_releases() -> set[tuple[str, str]]:
 @contextmanager
 def cache_in_use() -> Iterator[None]:
     """Make ``prune_cache`` wait until the block ends."""
-    with suppress(OSError):
-        environments_folder().mkdir(parents=True, exist_ok=True)
-    with claimed(environments_folder()):
+    with claimed(_made_folder()):
         yield
 
 
@@ -72,9 +70,7 @@ def prune_cache(
     the checks that are running.
     """
     targets = list(targets)
-    with suppress(OSError):
-        environments_folder().mkdir(parents=True, exist_ok=True)
-    with alone(environments_folder(), lambda: observer.note("waiting for running checks to end")):
+    with alone(_made_folder(), lambda: observer.note("waiting for running checks to end")):
         entries = cached_environments(targets, older_than=older_than)
         doomed = {entry.path for entry in entries}
         clear_leftovers(environments_folder())
@@ -86,6 +82,12 @@ def prune_cache(
             for name in _OTHER_CACHES:
                 delete(cache_folder(name))
     return entries
+
+
+def _made_folder() -> Path:
+    with suppress(OSError):
+        environments_folder().mkdir(parents=True, exist_ok=True)
+    return environments_folder()
 
 
 def _folders() -> list[Path]:

@@ -4,7 +4,7 @@ import base64
 import csv
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,14 +15,14 @@ from registry.support.digests import file_digest
 from registry.support.scratch import delete
 from registry.support.sealed import read_sealed, write_sealed
 
-INVENTORY = "registry-inventory"
+_INVENTORY = "registry-inventory"
 _PACKAGES = "/site-packages/"
-Inventory = Mapping[str, list[str]]
+Inventory = dict[str, list[str]]
 """By path: a file's size and time, and its hash."""
 
 
 def read_inventory(folder: Path) -> Inventory:
-    return read_sealed(folder / INVENTORY) or {}
+    return read_sealed(folder / _INVENTORY) or {}
 
 
 def take_inventory(folder: Path) -> Inventory:
@@ -30,8 +30,10 @@ def take_inventory(folder: Path) -> Inventory:
 
 
 def write_inventory(folder: Path, inventory: Inventory) -> None:
-    if not write_sealed(folder / INVENTORY, inventory):
-        raise UnavailableError(f"cannot write to {folder.parent.parent}; is the disk full?")
+    """Files that have come since it was taken are added."""
+    later = {k: [x, _hash(folder, k)] for k, x in _stamps(folder) if k not in inventory}
+    if not write_sealed(folder / _INVENTORY, inventory | later):
+        raise UnavailableError(f"cannot write in {folder.parent}; perhaps the disk is full")
 
 
 def find_damage(folder: Path, *, thorough: bool = False) -> str | None:
@@ -41,24 +43,23 @@ def find_damage(folder: Path, *, thorough: bool = False) -> str | None:
     """
     if not (listed := read_inventory(folder)):
         return "it has no inventory"
-    stamps, news, damage = dict(_stamps(folder)), {}, None
+    stamps, kept, damage = dict(_stamps(folder)), {}, None
     for name, (stamp, content) in listed.items():
-        if stamps.get(name) == stamp and not thorough:
-            continue
-        if name in stamps and _hash(folder, name) == content:
-            news[name] = [stamps[name], content]  # A cache restored in CI has other times.
+        now = stamps.pop(name, None)
+        if now is not None and ((now == stamp and not thorough) or _hash(folder, name) == content):
+            kept[name] = [now, content]  # A cache restored in CI has other times.
         elif not _is_bytecode(name):
-            return f"{name} {'has changed' if name in stamps else 'is missing'}"
-        elif name in stamps:
+            return f"{name} {'is missing' if now is None else 'has changed'}"
+        elif now is not None:
             delete(folder / name)  # Python makes it again.
             damage = f"{name} has changed" if thorough else None
-    for name in stamps.keys() - listed.keys():
+    for name, stamp in stamps.items():
         if _is_bytecode(name):
-            news[name] = [stamps[name], _hash(folder, name)]
+            kept[name] = [stamp, _hash(folder, name)]
         elif name.endswith((".pth", ".dist-info/METADATA")):
             return f"{name} was added"
-    if any(entry != listed.get(name) for name, entry in news.items()):
-        write_sealed(folder / INVENTORY, {**listed, **news})
+    if kept != listed:
+        write_sealed(folder / _INVENTORY, kept)
     return damage
 
 
@@ -102,16 +103,21 @@ def _listed_in(record: Path) -> Iterator[tuple[str, str]]:
             yield path.replace("\\", "/"), content if algorithm == "sha256" else ""
 
 
-def _stamps(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            name = prefix + entry.name
-            if entry.is_dir(follow_symlinks=False) and not _is_bytecode(name):
-                yield from _stamps(entry.path, f"{name}/")
-            else:
-                with suppress(OSError):
+def _stamps(folder: Path) -> Iterator[tuple[str, str]]:
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with suppress(OSError), os.scandir(f"{folder}/{prefix}") as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if entry.is_dir(follow_symlinks=False) and not _is_bytecode(name):
+                    pending.append(f"{name}/")
+                    continue
+                try:
                     status = entry.stat()
-                    yield name, "" if entry.is_dir() else f"{status.st_size} {status.st_mtime_ns}"
+                except OSError:
+                    continue
+                yield name, "" if entry.is_dir() else f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _hash(folder: Path, name: str) -> str:

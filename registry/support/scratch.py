@@ -47,6 +47,10 @@ def delete(path: Path) -> None:
     try:
         path.unlink()
     except OSError:
+        if sys.platform == "win32":  # It keeps read-only files, such as git's.
+            with suppress(OSError):
+                for file in path.rglob("*"):
+                    file.chmod(0o700)
         shutil.rmtree(path, ignore_errors=True)
 
 

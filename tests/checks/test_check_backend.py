@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 import registry
-from registry.environments import building
+from registry.environments import installing
 from registry.results.result import exit_code
 from tests.helpers.toy import PLUGIN, verdicts
 
@@ -132,7 +132,7 @@ def test_a_file_with_the_wrong_hash_is_never_installed(toy):
 
 
 def test_a_large_download_is_announced(toy):
-    toy.release("1.0", size=3 * building.LARGE_DOWNLOAD), toy.manifest()
+    toy.release("1.0", size=3 * installing.LARGE_DOWNLOAD), toy.manifest()
     registry.resolve()
     shutil.rmtree(os.environ["UV_CACHE_DIR"])
     result = toy.run("check-backend", "toy", "--suite", "signs/abs")

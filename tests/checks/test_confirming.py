@@ -13,12 +13,12 @@ WRONG = MismatchError("wrong")
 
 
 class Workers:
-    """``fault(workers)`` says whether the subject fails now."""
+    """``fault(workers)`` says whether the subject fails now; if it ``spreads``, anything does."""
 
-    def __init__(self, failure, fault):
-        self.failure, self.fault = failure, fault
+    def __init__(self, failure, fault, spreads=True):
+        self.failure, self.fault, self.spreads = failure, fault, spreads
         self.started, self.runs, self.ran = 1, 0, []
-        self.inquiry = Inquiry(self.restart)
+        self.inquiry = Inquiry(self.restart, lambda: self.spreads and fault(self))
 
     def restart(self):
         self.started, self.ran = self.started + 1, []
@@ -57,6 +57,11 @@ def test_a_failure_is_excused_if_earlier_cases_are_shown_to_cause_it(failure):
     for _ in range(2):
         assert "only after what ran earlier" in workers.excuse()
         assert workers.ran == []
+
+
+def test_a_wrong_value_that_needs_a_used_worker_and_spares_other_models_stands():
+    with pytest.raises(MismatchError, match="it comes and goes"):
+        Workers(WRONG, lambda x: "a" in x.ran, spreads=False).excuse()
 
 
 @pytest.mark.parametrize("earlier", [(), ("a",)])
@@ -99,8 +104,16 @@ def test_a_release_that_fails_one_run_in_three_does_not_pass(toy, tmp_path, faul
     assert results[1].message.startswith("it comes and goes (2 other runs passed): ")
 
 
-def test_damage_left_by_an_earlier_case_is_not_blamed_on_the_next(toy):
-    toy.release("1.0", 'if state: crash()\nif "Abs" in operators: state["damaged"] = True')
+@pytest.mark.parametrize(
+    ("fault", "verdict", "message"),
+    [
+        ("if state: crash()", "pass", "a crash came only after what ran earlier in its worker"),
+        ("if state: skew()", "pass", "a mismatch came only after what ran earlier in its worker"),
+        ('if state and "Neg" in operators: skew()', "mismatch", "it comes and goes"),
+    ],
+)
+def test_a_case_is_excused_if_an_earlier_one_broke_the_worker(toy, fault, verdict, message):
+    toy.release("1.0", f'{fault}\nif "Abs" in operators: state["damaged"] = True')
     results = signs()
-    assert [x.verdict for x in results] == ["pass"] * 3
-    assert results[1].message.endswith("a crash came only after what ran earlier in its worker")
+    assert [x.verdict for x in results] == ["pass", verdict, "pass"]
+    assert message in results[1].message
