@@ -160,15 +160,15 @@ def _model_paths(value: Any) -> list[Path]:
     return [value.path] if isinstance(value, Model) else []
 
 
-def _origins(modules: Iterable[str]) -> dict[str, str]:
+def _origins(modules: Iterable[str]) -> dict[str, str | list[str]]:
     packages = {module.partition(".")[0] for module in modules}
     return {package: origin for package in packages if (origin := _origin(package))}
 
 
 @cache
-def _origin(package: str) -> str | None:
-    """The file of a top-level module or package, or the folder of a namespace package."""
+def _origin(package: str) -> str | list[str] | None:
+    """The file of a top-level module or package, or the folders of a namespace package."""
     spec = find_spec(package)
     if spec is None:
         return None
-    return spec.origin or next(iter(spec.submodule_search_locations or ()), None)
+    return spec.origin or list(spec.submodule_search_locations or ())

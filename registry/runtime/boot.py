@@ -18,16 +18,16 @@ GREETING = b"\n-- registry worker --\n"
 
 
 class HostPackages:
-    def __init__(self, origins: dict[str, str]) -> None:
+    def __init__(self, origins: dict[str, str | list[str]]) -> None:
         self.origins = origins
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name not in self.origins:
             return None
-        if not os.path.isdir(self.origins[name]):
-            return spec_from_file_location(name, self.origins[name])
+        if isinstance(origin := self.origins[name], str):
+            return spec_from_file_location(name, origin)
         namespace = ModuleSpec(name, None, is_package=True)
-        namespace.submodule_search_locations = [self.origins[name]]
+        namespace.submodule_search_locations = origin
         return namespace
 
 

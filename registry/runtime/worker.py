@@ -22,7 +22,7 @@ from registry.runtime.references import resolve
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, str]) -> None:
+def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, Any]) -> None:
     _tie_to_host()
     receive = _listen(requests)
     start = wire.loads(receive())
@@ -45,7 +45,7 @@ def serve(requests: IO[bytes], replies: IO[bytes], origins: dict[str, str]) -> N
         replies.flush()
 
 
-def _answer(backend: object, message: bytes, origins: dict[str, str]) -> bytes:
+def _answer(backend: object, message: bytes, origins: dict[str, Any]) -> bytes:
     try:
         request = wire.loads(message)
         origins.update(request["origins"])

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from registry.errors import InputError
 from registry.support.files import open_regular
+from registry.support.modules import locate
 
 
 def digest(*parts: object) -> str:
@@ -35,16 +35,17 @@ def code_digest(module: str) -> str:
     A plugin's module may import any other in its top-level package, so those count too. It is the
     same on every machine, so that results from elsewhere can be matched with it.
     """
-    spec = find_spec(module)
+    spec = locate(module)
     if spec is None:
         raise InputError(f"there is no module called {module!r}")
+    package = module if spec.submodule_search_locations else module.rpartition(".")[0]
     if spec.submodule_search_locations:
         folder = Path(next(iter(spec.submodule_search_locations)))
-    elif spec.parent:
+    elif package:
         folder = Path(str(spec.origin)).parent
     else:
         return source_digest(Path(str(spec.origin)))
-    top, *inner = str(spec.parent).split(".")
+    top, *inner = package.split(".")
     if top == "registry" or not inner:
         return _folder_digest(folder)
     return digest(_folder_digest(folder), _modules_digest(folder.parents[len(inner) - 1]))

@@ -102,3 +102,18 @@ def test_a_missing_dependency_is_explained_and_the_advice_works(toy, install):
     )
     registry.resolve(upgrade=True)
     assert [x.verdict for x in check()] == ["pass"]
+
+
+def test_the_adapter_may_lie_in_a_namespace_below_a_package_that_imports_the_backend(
+    toy, install, tmp_path, monkeypatch
+):
+    toy.release("1.0")
+    files = {
+        "mine_space/a/__init__.py": HOST.replace("mine:Mine", "mine_space.a.b.adapter:Mine"),
+        "mine_space/a/b/__init__.py": "import toy_runtime",
+        "mine_space/a/b/adapter.py": ADAPTER,
+    }
+    install(files, "mine_space.a")
+    (tmp_path / "other" / "mine_space" / "c").mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path / "other")
+    assert [x.verdict for x in check("mine==1.0")] == ["pass"]
