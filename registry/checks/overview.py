@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from registry.environments.cache import built_releases
-from registry.hooks.backends import OptionValue
+from registry.hooks.backends import Option, OptionValue
 from registry.hooks.loading import installed
 from registry.packages.python.project import bundled_lock, find_project
 from registry.packages.python.wheels import fits_platform, worker_pythons
@@ -33,6 +33,7 @@ class BackendOverview:
     summary: str
     formats: tuple[str, ...]
     options: Mapping[str, OptionValue]
+    option_help: Mapping[str, str]
     source: str
     """Where its releases come from: ``project``, ``bundled``, ``host`` or ``index``; or its
     ``documentation``."""
@@ -72,6 +73,7 @@ def backends(directory: str | os.PathLike[str] = ".") -> list[BackendOverview]:
                 plugin.summary,
                 tuple(plugin.formats),
                 plugin.configure(project.options(name)),
+                _help(plugin.options),
                 "project" if own else "bundled" if locked else unlocked,
                 tuple(releases),
             )
@@ -84,9 +86,17 @@ def backends(directory: str | os.PathLike[str] = ".") -> list[BackendOverview]:
                 static.summary,
                 (".onnx",),
                 static.configure(project.options(name)),
+                _help(static.options),
                 "documentation",
                 tuple(ReleaseOverview(x, (), False, 0, ()) for x in static.documented()),
                 static=True,
             )
         )
     return overviews
+
+
+def _help(options: Mapping[str, Option]) -> dict[str, str]:
+    return {
+        name: f"{x.help} ({', '.join(map(str, x.choices))})".strip() if x.choices else x.help
+        for name, x in options.items()
+    }

@@ -23,9 +23,8 @@ def overview_report(overviews: Iterable[BackendOverview], suites: Iterable[Suite
 
 def _backend(backend: BackendOverview) -> str:
     lines = [paragraph(f"{backend.name}: {backend.summary} ({backend.distribution})")]
-    if backend.options:
-        listed = ", ".join(f"{name}={value}" for name, value in backend.options.items())
-        lines.append(paragraph(f"options: {listed}", 2))
+    if rows := [[f"    {k}={x}", backend.option_help[k]] for k, x in backend.options.items()]:
+        lines += ["  options:", table(rows)]
     lines.append(f"  releases: {_SOURCES[backend.source]}")
     if backend.static:
         lines.append(paragraph(", ".join(release.version for release in backend.releases), 4))

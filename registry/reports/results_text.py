@@ -10,7 +10,9 @@ _MOST_FAILURES = 40
 
 
 def suites_report(results: Sequence[Result]) -> str:
-    parts = [*problems(results), suites_table(results), summary(results)]
+    is_excusable = any(x.status == "failed" and x.verdict != "pass" for x in results)
+    advice = "To accept a known failure, list it under [[expected-failures]] in registry.toml."
+    parts = [*problems(results), advice * is_excusable, suites_table(results), summary(results)]
     return sections(*parts)
 
 

@@ -4,9 +4,9 @@ import dataclasses
 import inspect
 import sys
 from importlib import import_module
+from unittest.mock import Mock
 
 import click
-from unittest.mock import Mock
 
 from registry._public import PUBLIC
 from registry.cli.main import cli
@@ -40,6 +40,8 @@ def _described(name, value):
         if inspect.isfunction(value.__init__):
             yield from _parameters(name, value.__init__)
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        # Of what a plugin describes itself with, only the fields are public.
+        bases = [] if name.startswith("registry.hooks.") else bases
         members = {member for base in bases for member in vars(base)} - {x.name for x in fields}
         for member in sorted(x for x in members if not x.startswith("_")):
             found = getattr(value, member)

@@ -6,7 +6,11 @@ from registry.cli import options
 @click.command("backends")
 @options.output_format()
 def command(output_format: str) -> None:
-    """List the backends, their locked releases, and the suites."""
+    """List the backends and suites that plugins provide.
+
+    It shows each backend's options and locked releases. A plugin is any installed package with
+    an entry point in the group registry.plugins.
+    """
     from dataclasses import asdict
 
     from registry.checks.overview import backends
