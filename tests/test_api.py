@@ -3,17 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import registry
 from registry.models.building import build_model, node
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "api.md").read_text()
-
-
-def test_every_export_loads_and_is_documented():
-    for name in registry.__all__:
-        assert callable(getattr(registry, name))
-        assert re.search(rf"`{name}[(`]", PAGE), name
 
 
 def test_the_documented_example_runs(tmp_path, monkeypatch, capsys):

@@ -13,6 +13,17 @@ from registry.cli.main import cli
 from registry.hooks.specs import PublicHooks
 from registry.server.app import application
 
+ONLY_RETURNED = {
+    "Bisection",
+    "Boundary",
+    "Decisions",
+    "Finding",
+    "Policy",
+    "Report",
+    "Result",
+    "Server",
+}
+
 
 def surface():
     for namespace in sorted(PUBLIC):
@@ -37,9 +48,11 @@ def _described(name, value):
         yield f"{name} is a {value.__base__.__name__}" if issubclass(value, Exception) else name
         if issubclass(value, Exception) and "__init__" not in vars(value):
             return
-        if inspect.isfunction(value.__init__):
-            yield from _parameters(name, value.__init__)
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        if value.__name__ in ONLY_RETURNED:
+            yield from (f"{name}.{field.name}" for field in fields)
+        elif inspect.isfunction(value.__init__):
+            yield from _parameters(name, value.__init__)
         # Of what a plugin describes itself with, only the fields are public.
         bases = [] if name.startswith("registry.hooks.") else bases
         members = {member for base in bases for member in vars(base)} - {x.name for x in fields}
