@@ -18,6 +18,8 @@ from registry.support.files import open_regular
 from registry.support.observer import Observer
 
 _BATCH_BYTES = 2**20
+_FILL_BYTES = 2**24
+"""Decoding takes a few times the size of the rows that it fills."""
 
 
 class DemoReader:
@@ -69,12 +71,14 @@ class DemoReader:
             check_size(min(size, len(self)) * self._row_bytes, max_bytes, hint)
             source = self._blocks(file, len(self))
             waiting: list[bytes] = []
+            most = max(1, _FILL_BYTES // self._row_bytes)
             for first in range(0, len(self), size):
                 out = self._allocate(min(size, len(self) - first))
                 filled = 0
                 while filled < len(out):
                     waiting = waiting or next(source)
-                    frames, waiting = waiting[: len(out) - filled], waiting[len(out) - filled :]
+                    count = min(len(out) - filled, most)
+                    frames, waiting = waiting[:count], waiting[count:]
                     self._fill(frames, out[filled : filled + len(frames)], first + filled)
                     filled += len(frames)
                 yield out

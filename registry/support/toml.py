@@ -27,6 +27,8 @@ _DEEP_KEY = re.compile(
     f"{{{NESTING_LIMIT}}}",
     re.MULTILINE,
 )
+# Python refuses to read such a number in decimal, but in other bases only to print it.
+_LONG_NUMBER = re.compile(r"\b0[xob][0-9a-fA-F_]{2000}")
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -35,7 +37,9 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         message = f"it holds more than the limit of {TABLE_LIMIT:,} dots and opening brackets"
         raise InputError(message, file=path)
     if deep := _DEEP_KEY.search(text):
-        raise InputError(TOO_DEEP, file=path, line=text.count("\n", 0, deep.start()) + 1)
+        raise InputError(TOO_DEEP, file=path, line=_line_at(text, deep))
+    if long := _LONG_NUMBER.search(text):
+        raise InputError("a number is too long", file=path, line=_line_at(text, long))
     try:
         data = tomllib.loads(text)
     except RecursionError:
@@ -48,6 +52,10 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
     if is_too_deep(data):
         raise InputError(TOO_DEEP, file=path)
     return data
+
+
+def _line_at(text: str, match: re.Match[str]) -> int:
+    return text.count("\n", 0, match.start()) + 1
 
 
 def line_of(text: str, keys: Sequence[str | int]) -> int:

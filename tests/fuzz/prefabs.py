@@ -21,15 +21,9 @@ WORDS = [
     *(guid.encode() for guid in (made.CAMERA, made.TEXTURE, made.BUFFER, made.VECTOR, made.GRID)),
 ]
 SCENE, PREFAB = Path("Scene.unity"), Path("Agent.prefab")
+ACTIONS = {"continuous": 0, "discrete": 13, "branches": [5, 8], "deterministic": False}
 CONTRACT = Contract(
-    api=3,
-    observations={"obs_0": [12], "obs_1": [3]},
-    continuous=0,
-    discrete=13,
-    branches=[5, 8],
-    memory=0,
-    deterministic=False,
-    old_layout=[],
+    api=3, observations={"obs_0": [12], "obs_1": [3]}, memory=0, old_layout=[], **ACTIONS
 )
 
 

@@ -426,7 +426,7 @@ def _wide_records(count, padded, values):
 
 @trial("recordings.limits:RATIO", "limit of 10,000 times")
 def demo_ratio(ratio):
-    return _wide_records(1000, 400, 100 * ratio - 100 * (not ratio.past))
+    return _wide_records(1000, 400, 100 * ratio + (200 if ratio.past else -200))
 
 
 @trial("recordings.limits:ARRAY_BYTES", "limit of 8,589,934,592", gibibytes=10)
@@ -457,7 +457,7 @@ def scene_size(size):
 def scene_parts(size):
     if size.past:
         return _scene("--- !u!1 &1\n" * size)
-    fields = {"a" * 230: f"[{'0,' * 19_990}]"}
+    fields = {"a" * 220: f"[{'0,' * 19_990}]"}
     scripts = (policies.script(9 + n, 7, policies.RAY, **fields) for n in range(size // 20_000))
     return _scene(AGENT, *scripts)
 

@@ -118,11 +118,11 @@ def parse_lock(text: str, path: Path) -> Lock:
 def _parsed(text: str, path: Path) -> dict[str, Any]:
     """A lock is mostly hashes, and JSON reads them many times faster than tomllib does."""
     copy = cache_folder("solutions") / f"{digest(text)}.parsed"
-    data: dict[str, Any] | None = read_sealed(copy)
-    if data is None:
-        data = parse_toml(text, path)
-        with suppress(TypeError, RecursionError):  # It holds something that no lock should.
-            write_sealed(copy, data)
+    if isinstance(known := read_sealed(copy), str):
+        return dict(json.loads(known))
+    data = parse_toml(text, path)
+    with suppress(TypeError):  # It holds a date, which no lock should.
+        write_sealed(copy, json.dumps(data))
     return data
 
 

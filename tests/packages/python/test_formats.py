@@ -100,14 +100,17 @@ def test_an_oversized_manifest_is_refused(tmp_path):
     ("old", "new", "cause"),
     [
         ("version = 1\n", "version = 2\n", "format 2 is newer"),
+        pytest.param("version = 1\n", f"version = 0x{'f' * 5000}\n", "too long", id="hex"),
+        ("[packages.wheels]", '[packages.wheels]\n"\\u0000" = "bytes"', "malformed wheel tag"),
         ('"sha256:', '"md5:', "malformed SHA-256 hash"),
         ('name = "numpy"', 'name = "--index-url=x"', "malformed name"),
         ('backend = "onnx"\nversion = "', 'backend = "onnx"\nversion = "9', "does not install"),
     ],
 )
 def test_a_damaged_lock_is_refused(old, new, cause):
-    with pytest.raises(InputError, match=cause):
-        parse_lock(LOCK.replace(old, new), Path("registry.lock"))
+    for _ in ("parsed", "from the cache"):
+        with pytest.raises(InputError, match=cause):
+            parse_lock(LOCK.replace(old, new), Path("registry.lock"))
 
 
 @given(st.data())
