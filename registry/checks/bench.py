@@ -34,6 +34,7 @@ from registry.suites.probe import PROBE
 
 _LONGEST_MESSAGE = 1500
 _PROBE_SECONDS = 60.0
+_MANY_TIMEOUTS = 3
 
 
 class OutOfTimeError(UnavailableError):
@@ -77,6 +78,7 @@ class Bench:
         self._upkeep = Upkeep(environment, indexes, settings.observer) if environment else None
         self._inquiry = Inquiry(self.stop_worker, self._is_worker_broken)
         self._is_judging = False
+        self._timeouts = 0
         self._proven = False
         self._excused: str | None = None
         self._problem = candidate.problem
@@ -143,6 +145,12 @@ class Bench:
             message += f"; {self._excused}" if self._excused else ""
         except VerdictError as error:
             verdict, message, detail = error.verdict, error.message, error.detail
+            self._timeouts += isinstance(error, HangError)
+            if self._timeouts == _MANY_TIMEOUTS and isinstance(error, HangError):
+                self._observer.warn(
+                    f"{self.candidate} keeps hanging, and each hang takes two waits of "
+                    f"{self.timeout:g} s; a lower --timeout would end this sooner"
+                )
             if task.diagnosis and not isinstance(error, (UnsupportedError, HangError)):
                 with suppress(VerdictError, UnavailableError):
                     detail |= self.call(task.diagnosis, task.arguments, task.modules)

@@ -38,10 +38,9 @@ class Inquiry:
         value, passes = self._repeat(call, len(earlier))
         if earlier and all(self._recurs(failure, call, earlier) for _ in range(_REPLAYS)):
             # Reading memory that it never wrote also makes a subject wrong only after others.
-            is_own = isinstance(failure, MismatchError) and not self.is_broken()
-            self.restart()
-            if is_own:
+            if isinstance(failure, MismatchError) and not self._was_broken_by_use():
                 raise _intermittent(failure, passes)
+            self.restart()
             return value, f"a {failure.verdict} came only after what ran earlier in its worker"
         self.restart()
         # A busy machine can hold up or kill a worker, but it does not change an answer.
@@ -67,6 +66,11 @@ class Inquiry:
             if worker and time.monotonic() > deadline:
                 break
         return value, passes
+
+    def _was_broken_by_use(self) -> bool:
+        is_broken_now = self.is_broken()
+        self.restart()
+        return is_broken_now and not self.is_broken()
 
     def _recurs(self, failure: VerdictError, call: Call, earlier: Sequence[Call]) -> bool:
         self.restart()

@@ -64,6 +64,13 @@ def test_a_wrong_value_that_needs_a_used_worker_and_spares_other_models_stands()
         Workers(WRONG, lambda x: "a" in x.ran, spreads=False).excuse()
 
 
+def test_a_release_that_is_wrong_on_anything_even_when_fresh_has_no_excuse():
+    workers = Workers(WRONG, lambda x: "a" in x.ran)
+    workers.inquiry.is_broken = lambda: True
+    with pytest.raises(MismatchError):
+        workers.excuse()
+
+
 @pytest.mark.parametrize("earlier", [(), ("a",)])
 def test_a_wrong_value_needs_to_be_seen_only_once(earlier):
     with pytest.raises(MismatchError):
@@ -88,6 +95,19 @@ def test_what_a_busy_machine_does_is_excused_each_time(failure):
 def test_a_slow_model_gets_two_fresh_workers(monkeypatch):
     monkeypatch.setattr("registry.checks.confirming._PATIENCE_SECONDS", -1)
     assert "in 2 runs" in Workers(CRASH, lambda _: False).excuse(())
+
+
+def test_a_release_that_keeps_hanging_is_mentioned_once(toy, monkeypatch):
+    def hang(*_):
+        raise HangError("slow")
+
+    said, observer = [], registry.Observer()
+    observer.warn = said.append
+    toy.release("1.0")
+    monkeypatch.setattr("registry.checks.bench.Bench.confirmed", hang)
+    settings = registry.Settings(jobs=1, observer=observer)
+    assert len(registry.check_backend(["toy>=1"], suites=["tensors"], settings=settings)) > 3
+    assert ["--timeout" in each for each in said] == [True]
 
 
 def signs():

@@ -32,12 +32,13 @@ def kills(arena, name, attempt, first_step=None):
     for attempts in count():
         assert attempts < 4 * KILLS[name], f"only {landed} kills fell during the work"
         way = WAYS[landed % len(WAYS)]
-        if landed // len(WAYS) % 2:
+        if attempts < len(WAYS):  # The last file written is the one that the user keeps.
+            last = max(n for n, step in enumerate(whole.steps) if step == "open")
+            moment = {"step": last, "calls": pick.randrange(3)}
+        elif landed // len(WAYS) % 2:
             moment = {"step": first, "seconds": pick.uniform(0, whole.seconds)}
         else:
-            # The last steps are those that write what the user keeps.
-            step = int(pick.triangular(first, len(whole.steps), len(whole.steps)))
-            moment = {"step": step, "calls": pick.randrange(8)}
+            moment = {"step": pick.randrange(first, len(whole.steps)), "calls": pick.randrange(8)}
         run = attempt(way | moment)
         # A server that is told to stop exits with 0.
         gently = 0 if name == "wheel" else 130
