@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import venv
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,6 +14,7 @@ import pytest
 import registry
 from registry.environments import installing
 from registry.results.result import exit_code
+from tests.helpers.arena import wait_for
 from tests.helpers.toy import PLUGIN, verdicts
 
 SIGNS = ("check-backend", "toy>=1", "--suite", "signs")
@@ -28,13 +28,6 @@ def signs(target="toy>=1", **settings):
 
 def outcomes(results):
     return [result.verdict for result in results]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_failure_says_what_differed_and_how_to_rerun_just_that(toy):
@@ -183,7 +176,7 @@ def test_a_killed_build_a_gutted_environment_and_a_damaged_store_all_heal(toy, h
     command = subprocess.Popen(
         [sys.executable, "-m", "registry", *SIGNS], stdout=subprocess.DEVNULL
     )
-    wait_for(lambda: list(home.glob("cache/environments/toy*")))
+    wait_for(lambda: list(home.glob("cache/environments/.locks/toy*")))
     command.kill(), command.wait()
     assert outcomes(signs()) == ["pass"] * 3
 
