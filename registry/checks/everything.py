@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from registry.checks.commands import shown_path
 from registry.checks.conformance import run_cases, select_cases
 from registry.checks.matrix import Matrix
 from registry.checks.models.check import Report, conclude, run_models, with_pins_judged
@@ -13,6 +12,7 @@ from registry.checks.static import running
 from registry.errors import InputError
 from registry.packages.resolving import resolve
 from registry.support.findings import Finding
+from registry.support.paths import shown_path
 
 _MOST_CHANGES = 8
 

@@ -13,7 +13,7 @@ from typing import Literal, Self
 from registry.checks import bench, confirming
 from registry.checks.bench import Bench, Task
 from registry.checks.candidates import Candidate, find_candidates
-from registry.checks.commands import rerun_command
+from registry.checks.rerun import rerun_command
 from registry.checks.settings import Settings
 from registry.environments import worker
 from registry.environments.cache import cache_in_use

@@ -1,6 +1,5 @@
 """What a first manifest says of a Unity project: its models, with their agents and demos."""
 
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from registry.packages.unity.project import find_project
 from registry.recordings.reader import DemoReader
 from registry.runtime.model import Model
 from registry.support.observer import SILENT, Observer
+from registry.support.paths import relative_path
 
 _UNNAMED = "My Behavior"
 
@@ -33,7 +33,7 @@ def unity_starter(
     locked = locked_versions(project)
     statics = installed().static_backends.values()
     backends = [each.name for each in statics if each.distribution in locked]
-    assets = Path(os.path.relpath(project / "Assets"))
+    assets = Path(relative_path(project / "Assets"))
     for file in find_assets(assets, ".nn"):
         observer.warn(f"{file} is left out: only Barracuda reads .nn files. Export it as ONNX")
     models, demos = list(find_assets(assets, ".onnx")), _demos(assets, observer)
@@ -50,8 +50,7 @@ def unity_starter(
     for demo in (each.path for each in demos if each.path not in paired):
         observer.note(f"{demo} is not listed with any policy")
     return backends, [
-        {key: Path(os.path.relpath(file, folder)).as_posix() for key, file in entry.items()}
-        for entry in entries
+        {key: relative_path(file, folder) for key, file in entry.items()} for entry in entries
     ]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from registry.errors import InputError
 from registry.support.files import read_text
+from registry.support.paths import relative_path
 
 SCENE_LIMIT = 256 * 2**20
 GUIDS = re.compile(r"guid: *(\w{32})")
@@ -44,7 +45,7 @@ def prefabs_near(path: Path) -> dict[str | None, Path]:
     folder = path if path.is_dir() else path.parent
     above = [x for x in (folder.absolute(), *folder.absolute().parents) if x.name == "Assets"]
     if above:
-        assets = above[-1] if path.is_absolute() else Path(os.path.relpath(above[-1]))
+        assets = above[-1] if path.is_absolute() else Path(relative_path(above[-1]))
         roots = assets, Path(os.path.normpath(assets / "../Packages"))
         files = [file for root in roots for file in find_assets(root, ".prefab")]
     elif path.is_dir():

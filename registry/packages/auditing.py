@@ -17,6 +17,7 @@ from registry.packages.projects import nearest_project
 from registry.support.files import read_bytes, write_atomically
 from registry.support.findings import Finding
 from registry.support.observer import SILENT, Observer
+from registry.support.paths import relative_path
 
 SKIPPED = frozenset({"obj", "node_modules", "site-packages"})
 _EDITOR_FOLDERS = frozenset({"Library", "Temp", "Logs"})
@@ -36,10 +37,7 @@ class Audit:
         root, here = self.root.resolve(), Path.cwd()
         if not (root.is_relative_to(here) or here.is_relative_to(root)):
             return self.findings
-        return [
-            replace(each, file=Path(os.path.relpath(root / each.file)).as_posix())
-            for each in self.findings
-        ]
+        return [replace(each, file=relative_path(root / each.file)) for each in self.findings]
 
 
 def audit(
@@ -160,10 +158,10 @@ def _findings(faults: Iterable[Fault], root: Path) -> list[Finding]:
         Finding(
             fault.rule,
             fault.severity,
-            Path(os.path.relpath(fault.file, root)).as_posix(),
+            relative_path(fault.file, root),
             fault.line,
             public(fault.message),
-            public(fault.fix) + " `registry audit --fix` does this." * bool(fault.edits),
+            public(fault.fix) + (" `registry audit --fix` does this." if fault.edits else ""),
         )
         for fault in faults
     }

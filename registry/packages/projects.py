@@ -1,10 +1,10 @@
 """Find the project that a folder is in, whatever its ecosystem."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from registry.hooks.loading import installed
+from registry.support.paths import relative_path
 
 
 def nearest_project(folder: Path) -> Path | None:
@@ -17,7 +17,7 @@ def nearest_project(folder: Path) -> Path | None:
         if any(path.exists() for x in ecosystems for path in x.manifest_paths(each)):
             if each == folder.resolve():
                 return folder
-            return each if folder.is_absolute() else Path(os.path.relpath(each))
+            return each if folder.is_absolute() else Path(relative_path(each))
     return None
 
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from registry import __version__
 from registry.reports.text import one_line, paragraph, printable
 from registry.support.findings import Finding, Severity
+from registry.support.wording import counted
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
@@ -87,10 +88,6 @@ def place_of(finding: Finding) -> str:
 
 def with_fix(finding: Finding) -> str:
     return f"{finding.message}\n{finding.fix}" if finding.fix else finding.message
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _escaped(text: str) -> str:

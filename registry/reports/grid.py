@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from registry.checks.commands import shell_line
 from registry.results.merging import (
     Setup,
     gravity,
@@ -17,6 +16,7 @@ from registry.results.merging import (
     version_order,
 )
 from registry.results.result import Result
+from registry.support.wording import shell_line
 
 
 @dataclass(frozen=True)

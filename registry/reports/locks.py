@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from registry.packages.diffing import KINDS, Change, Group
 from registry.packages.explaining import Explanation, Step
-from registry.reports.findings import counted
 from registry.reports.text import one_line
+from registry.support.wording import counted
 
 
 def why_text(explanations: Sequence[Explanation]) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from registry.checks.commands import shell_line, shown_path
 from registry.checks.models.check import Report
 from registry.checks.models.safe import safe_versions
 from registry.reports.findings import findings_summary, findings_text
@@ -21,6 +20,8 @@ from registry.reports.text import (
     wide_table,
 )
 from registry.results.result import Result, spans
+from registry.support.paths import shown_path
+from registry.support.wording import shell_line
 
 if TYPE_CHECKING:
     from registry.checks.bisect.outcome import Bisection

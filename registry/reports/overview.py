@@ -6,6 +6,7 @@ from registry.checks.overview import BackendOverview, ReleaseOverview
 from registry.environments.cache import CachedEnvironment
 from registry.hooks.suites import Suite
 from registry.reports.text import paragraph, size_text, table
+from registry.support.wording import counted
 
 _SOURCES = {
     "project": "from the project's lock",
@@ -41,7 +42,7 @@ def _release(release: ReleaseOverview) -> list[str]:
         f"Python {'-'.join(ends)}" if ends else "no wheel here",
         "built" if release.built else "not built",
         f"{release.stored_results} results",
-        f"{known} known fault{'s' if known > 1 else ''}" if known else "",
+        counted(known, "known fault") if known else "",
     ]
 
 

@@ -17,7 +17,6 @@ from registry.checks.bisect.failure import Failure
 from registry.checks.bisect.nodes import Example
 from registry.checks.bisect.outcome import Bisection
 from registry.checks.candidates import Candidate
-from registry.checks.commands import shell_line
 from registry.environments.worker import clean_variables
 from registry.errors import InputError
 from registry.models.reading import all_tensors, read_proto
@@ -25,6 +24,7 @@ from registry.results.result import spans
 from registry.runtime.compare import tolerances
 from registry.support import processes
 from registry.support.files import replacing, write_atomically
+from registry.support.wording import abridged, shell_line
 
 SCRIPT = "reproduce.py"
 REPORT = "REPORT.md"
@@ -92,7 +92,7 @@ def write_reproducer(
         spans=[f"{span}: {verdict}" for span, verdict in spans(found.results)],
         notes=found.notes,
         workaround=found.workaround,
-        nodes="\n".join(lines[:_MOST_NODES_SHOWN] + ["..."] * bool(lines[_MOST_NODES_SHOWN:])),
+        nodes=abridged(lines, _MOST_NODES_SHOWN, "\n"),
         model=model,
         has_script=has_script,
         commands="\n".join(map(shell_line, commands)),

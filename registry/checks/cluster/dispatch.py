@@ -13,8 +13,8 @@ from registry.checks.candidates import Candidate
 from registry.checks.cluster import remote
 from registry.checks.cluster.files import Outbox
 from registry.checks.cluster.workers import LostError, NoWorkerError, Workers
-from registry.checks.commands import rerun_command
 from registry.checks.matrix import Cell, Matrix, Subject, batches_of
+from registry.checks.rerun import rerun_command
 from registry.checks.settings import Settings
 from registry.environments.environment import NoPythonError, NoWheelError
 from registry.errors import RegistryError, UnavailableError, describe

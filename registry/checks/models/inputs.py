@@ -10,6 +10,7 @@ from registry.errors import InputError
 from registry.models.generating import generate_inputs
 from registry.models.samples import Arrays, check_expected, check_inputs, read_samples, shape_text
 from registry.runtime.model import Model
+from registry.support.wording import abridged, counted
 
 DEFAULT_SAMPLES = 4
 _PLAIN = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
@@ -58,11 +59,11 @@ def gather_samples(check: ModelCheck, model: Model, proto: onnx.ModelProto | Non
 
 
 def describe_inputs(check: ModelCheck, samples: list[Sample]) -> str:
-    count = f"{len(samples)} sample{'s' if samples[1:] else ''}"
+    count = counted(len(samples), "sample")
     if check.inputs:
         return f"{count} from {', '.join(Path(file).name for file in check.inputs)}"
     shapes = [f"{name} {shape_text(array.shape)}" for name, array in samples[0].inputs.items()]
-    listed = ", ".join(shapes[:4]) + (", ..." if shapes[4:] else "")
+    listed = abridged(shapes, 4)
     return f"{count} generated with seed {check.seed or 0}, the first with {listed or 'no inputs'}"
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from registry.checks.candidates import pinnable_projects
-from registry.checks.commands import shown_path
 from registry.checks.models.safe import safe_versions
 from registry.hooks.loading import installed
 from registry.packages.python.constraints import CONSTRAINTS, project_pins
 from registry.results.result import Result
 from registry.support.files import decode, read_bytes, write_atomically
 from registry.support.findings import Finding
+from registry.support.paths import shown_path
 
 _MARK = "# pinned by registry: "
 

@@ -10,6 +10,7 @@ from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
 from registry.packages.python.versions import split_target
+from registry.support.paths import relative_path
 
 if TYPE_CHECKING:
     from registry.packages.python.manifest import ModelEntry
@@ -100,9 +101,9 @@ def entry_of(check: ModelCheck, folder: Path) -> dict[str, Any]:
     entry = {name: value for name, value in _given(check).items() if name != "name"}
     for name, value in entry.items():
         if name in _FILES:
-            entry[name] = _relative(value, folder)
+            entry[name] = relative_path(value, folder)
         elif name in _FILE_LISTS:
-            entry[name] = [_relative(file, folder) for file in value]
+            entry[name] = [relative_path(file, folder) for file in value]
         elif name == "shape":
             entry[name] = {key: x if isinstance(x, int) else list(x) for key, x in value.items()}
         elif name == "backends":
@@ -122,13 +123,6 @@ def _check_from(entry: "ModelEntry", folder: Path) -> ModelCheck:
     values |= {name: values[name] and folder / values[name] for name in _FILES}
     values |= {name: [folder / file for file in values[name]] for name in _FILE_LISTS}
     return ModelCheck(**values, name=entry.path)
-
-
-def _relative(file: File, folder: Path) -> str:
-    try:
-        return Path(os.path.relpath(file, folder)).as_posix()
-    except ValueError:  # On another Windows drive.
-        return Path(file).absolute().as_posix()
 
 
 def _given(check: ModelCheck) -> dict[str, Any]:

@@ -1,0 +1,21 @@
+"""Counts, lists and commands as messages spell them."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def abridged(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join([*items[:most], "..."] if len(items) > most else items)
+
+
+def shell_line(words: Iterable[str]) -> str:
+    if sys.platform != "win32":
+        return shlex.join(words)
+    plain = re.compile(r"[\w.:/\\=+-]+")
+    return " ".join(x if plain.fullmatch(x) else '"' + x.replace('"', '""') + '"' for x in words)
