@@ -61,12 +61,19 @@ def case_subject(case: BuiltCase) -> Subject:
 def run_cases(
     matrix: Matrix, candidates: Sequence[Candidate], cases: Sequence[BuiltCase]
 ) -> list[Result]:
+    """The cases that the user asked for, so this is where their expected failures are vetted."""
+    _warn_of_unknown_cases(matrix)
+    return case_results(matrix, candidates, cases)
+
+
+def case_results(
+    matrix: Matrix, candidates: Sequence[Candidate], cases: Sequence[BuiltCase]
+) -> list[Result]:
     subjects = {case_subject(case): case for case in cases}
     cells = [(candidate, subject) for candidate in candidates for subject in subjects]
     results = matrix.stored(cells)
     tasks = {cell: case_task(subjects[cell[1]]) for cell in cells if cell not in results}
     results |= matrix.run(tasks, per_worker=_CASES_PER_WORKER)
-    _warn_of_unknown_cases(matrix)
     expectations = all_expectations(matrix.project)
     judged = [apply_expectations(results[cell], expectations) for cell in cells]
     matrix.record(judged)

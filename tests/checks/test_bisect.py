@@ -80,6 +80,15 @@ def test_when_time_runs_out_it_reports_what_it_has(toy, monkeypatch):
 def test_it_never_writes_into_a_folder_of_the_users(toy):
     with pytest.raises(registry.InputError, match="not a reproducer"):
         bisect(toy.model(), output=Path(sys.prefix))
+    Path("REPORT.md").write_text("# Our quarterly report\n")
+    with pytest.raises(registry.InputError, match="not a reproducer"):
+        bisect(toy.model(), output=".")
+
+
+def test_it_writes_over_its_own_reproducer(toy):
+    toy.release("1.0", "skew()")
+    for _ in range(2):
+        assert bisect(toy.model(), output="out").reproducer == Path("out")
 
 
 @given(

@@ -23,6 +23,15 @@ def check(model, *targets, settings=None, **options):
     return registry.check_model([request], settings=settings)
 
 
+@pytest.mark.parametrize(
+    "option", [{"rtol": np.nan}, {"atol": np.inf}, {"atol": -1}, {"seed": -1}, {"samples": 0}]
+)
+def test_the_api_refuses_the_numbers_that_the_command_line_does(toy, option):
+    toy.release("1.0", WRONG_NEG)
+    with pytest.raises(registry.InputError, match=f"--{next(iter(option))} must be"):
+        check(toy.model(), **option)
+
+
 def test_a_bad_release_between_good_ones_is_left_out_and_explained(toy):
     for version, fault in {"1.0": "", "1.1": WRONG_NEG, "1.2": "skew(1e-6)"}.items():
         toy.release(version, fault)

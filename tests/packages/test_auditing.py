@@ -93,6 +93,16 @@ def test_faults_in_registry_toml(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("path", "rules"),
+    [("../a.onnx", []), ("a.onnx", ["missing-path"]), ("../*.onnx", ["missing-path"])],
+)
+def test_a_model_is_looked_for_where_a_check_looks(tmp_path, path, rules):
+    write(tmp_path / "a.onnx", "")
+    write(tmp_path / "manifests/registry.toml", f'[[models]]\npath = "{path}"\n')
+    assert [f.rule for f in audit(tmp_path).findings] == rules
+
+
 def test_faults_in_registry_lock(tmp_path):
     for name in ("registry.toml", "registry.lock"):
         shutil.copy(BUNDLED_MANIFEST.with_name(name), tmp_path)

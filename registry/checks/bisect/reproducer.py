@@ -1,6 +1,7 @@
 """Write the folder that goes with a bug report, and try its script."""
 
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -23,11 +24,12 @@ from registry.models.reading import all_tensors, read_proto
 from registry.results.result import spans
 from registry.runtime.compare import tolerances
 from registry.support import processes
-from registry.support.files import replacing, write_atomically
+from registry.support.files import read_text, replacing, write_atomically
 from registry.support.wording import abridged, shell_line
 
 SCRIPT = "reproduce.py"
 REPORT = "REPORT.md"
+_OWN_REPORT = re.compile(r"^With `model\.\w+`, `inputs\.npz`", re.MULTILINE)
 _MOST_NODES_SHOWN = 60
 _LARGEST_INLINED = 2**30
 _TEMPLATES = jinja2.Environment(
@@ -47,14 +49,18 @@ def default_folder(model: Path) -> Path:
 
 def check_folder(folder: Path) -> None:
     """Only an earlier reproducer may be written over."""
-    if (
-        folder.exists()
-        and not (folder / REPORT).is_file()
-        and (folder.is_file() or any(folder.iterdir()))
-    ):
+    is_used = folder.is_file() or (folder.exists() and any(folder.iterdir()))
+    if is_used and not _is_reproducer(folder):
         raise InputError(
             "exists, and is not a reproducer", file=folder, hint="Choose another --output."
         )
+
+
+def _is_reproducer(folder: Path) -> bool:
+    """People have a REPORT.md of their own too, so its text must be our template's."""
+    with suppress(InputError):
+        return bool(_OWN_REPORT.search(read_text(folder / REPORT)))
+    return False
 
 
 def write_reproducer(

@@ -1,5 +1,6 @@
 """One model to check, and how."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
@@ -147,6 +148,10 @@ def _validated(check: ModelCheck) -> ModelCheck:
         raise InputError("a folder, not a regular file", file=check.path, hint=hint)
     if check.inputs and (check.shape or check.samples):
         raise InputError("--shape and --samples are for generated inputs, not for --inputs")
-    if not 1 <= (check.samples or 1) <= MOST_SAMPLES:
+    if check.samples is not None and not 1 <= check.samples <= MOST_SAMPLES:
         raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}")
+    # No difference is greater than NaN or infinity, so with either every release would pass.
+    for name, value in {"rtol": check.rtol, "atol": check.atol, "seed": check.seed}.items():
+        if value is not None and not 0 <= value < math.inf:
+            raise InputError(f"--{name} must be a finite number from 0 up, not {value}")
     return check

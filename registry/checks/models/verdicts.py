@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from registry.checks.candidates import Candidate
-from registry.checks.conformance import run_cases, select_cases
+from registry.checks.conformance import case_results, select_cases
 from registry.checks.matrix import Matrix
 from registry.checks.models.plan import Plan
 from registry.checks.models.request import ONNX, ModelCheck
@@ -25,7 +25,7 @@ def sampling_results(
     wanted = {operator for _, operators in needs for operator in operators}
     cases = [case for case in select_cases(_SUITES) if wanted.intersection(case.operators)]
     by_release: dict[tuple[str, str], list[Result]] = {}
-    for result in run_cases(matrix, list(dict.fromkeys(x for x, _ in needs)), cases):
+    for result in case_results(matrix, list(dict.fromkeys(x for x, _ in needs)), cases):
         by_release.setdefault((result.backend, result.version), []).append(result)
     return by_release
 

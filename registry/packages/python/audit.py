@@ -69,7 +69,7 @@ def _index_faults(
 
 
 def _path_faults(manifest: Manifest, file: Path, text: str) -> Iterator[Fault]:
-    roots = [file.parent, *[file.parent / ".."] * (file.resolve().parent.name == "manifests")]
+    """A check takes each path as it stands, from the manifest's own folder."""
     for position, model in enumerate(manifest.models):
         for key in ("path", "inputs", "expected", "demo", "prefab"):
             line, value = line_of(text, ["models", position, key]), getattr(model, key)
@@ -77,7 +77,7 @@ def _path_faults(manifest: Manifest, file: Path, text: str) -> Iterator[Fault]:
                 if _ABSOLUTE.match(path):
                     message = f"{path} is a path on one person's machine"
                     yield Fault("absolute-path", file, line, message, "Make it relative.")
-                elif "*" not in path and not any((root / path).exists() for root in roots):
+                elif not (file.parent / path).exists():
                     fix = "Correct the path, or fetch the file."
                     yield Fault("missing-path", file, line, f"there is no {path}", fix, "warning")
 
