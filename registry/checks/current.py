@@ -6,12 +6,11 @@ from pathlib import Path
 from registry.checks.candidates import Candidate
 from registry.checks.conformance import case_subject, select_cases
 from registry.checks.matrix import Subject, fingerprint
-from registry.checks.models.plan import model_content, request_digest
-from registry.checks.models.request import ONNX, ModelCheck, backend_name, manifest_checks
+from registry.checks.models.plan import model_content, request_digest, side_digests
+from registry.checks.models.request import ONNX, ModelCheck, backend_name, files_of, manifest_checks
 from registry.hooks.backends import BackendPlugin
 from registry.hooks.loading import installed
 from registry.packages.python.project import Project
-from registry.support.digests import file_digest
 
 Fingerprints = dict[str, set[str]]
 """By subject. A model that the manifest lists twice, with other options, has two."""
@@ -55,19 +54,16 @@ def _applies(check: ModelCheck, plugin: BackendPlugin) -> bool:
 def model_subject(
     check: ModelCheck, reading: Callable[[Path], object] = lambda path: None
 ) -> Subject:
-    for file in (check.path, *check.inputs, *check.expected, check.demo):
-        if file:
-            reading(Path(file))
-    side_files = set(_side_files(Path(check.path)) if check.format == ONNX else ())
-    for path in side_files:
+    for path in files_of(check):
         reading(path)
-    folder = Path(check.path).absolute().parent
-    digests = {str(x.relative_to(folder)): file_digest(x) for x in side_files}
-    content = model_content(request_digest(check), digests)
-    return Subject(check.subject, "model", content, ())
+    digests = _side_digests(Path(check.path), reading) if check.format == ONNX else {}
+    return Subject(check.subject, "model", model_content(request_digest(check), digests), ())
 
 
-def _side_files(path: Path) -> tuple[Path, ...]:
+def _side_digests(path: Path, reading: Callable[[Path], object]) -> dict[str, str]:
     from registry.models.reading import describe_model, read_proto
 
-    return describe_model(read_proto(path), path).side_files
+    model = describe_model(read_proto(path), path)
+    for side_file in model.side_files:
+        reading(side_file)
+    return side_digests(model)

@@ -67,13 +67,14 @@ def referring_to(guid: str, folder: Path) -> tuple[list[Path], list[Path]]:
     below = list(find_assets(folder, ".prefab", ".unity"))
     prefabs = prefabs_near(folder)
     mentions = {file: _mentions(file) for file in {*below, *prefabs.values()}}
-    wanted, count = {guid}, 0
-    while count < (count := len(wanted)):
-        wanted |= {own for own, x in prefabs.items() if own and wanted & (mentions[x] or set())}
-    return (
-        [file for file in below if wanted & (mentions[file] or set())],
-        [file for file in below if mentions[file] is None],
-    )
+    wanted = {guid}
+
+    def refers(file: Path) -> bool:
+        return not wanted.isdisjoint(mentions[file] or ())
+
+    while more := {own for own, file in prefabs.items() if own and refers(file)} - wanted:
+        wanted |= more
+    return list(filter(refers, below)), [file for file in below if mentions[file] is None]
 
 
 def _is_imported(name: str) -> bool:

@@ -109,13 +109,15 @@ class Piece:
             else:
                 graph.initializer.append(numpy_helper.from_array(self.values[name], name))
         graph.node.extend(self.nodes)
-        graph.output.extend(self._declare(x, (results or {}).get(x), True) for x in self.outputs)
+        graph.output.extend(
+            self._declare(x, (results or {}).get(x), is_output=True) for x in self.outputs
+        )
         return proto
 
     def _is_fed(self, name: str) -> bool:
         return name in self.source.variable
 
-    def _declare(self, name: str, value: Any, is_output: bool = False) -> onnx.ValueInfoProto:
+    def _declare(self, name: str, value: Any, *, is_output: bool = False) -> onnx.ValueInfoProto:
         spec = self.source.specs.get(name)
         if value is None:
             if spec is None or spec.dtype in ("", "sequence", "map", "optional", "string"):

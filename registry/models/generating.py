@@ -82,12 +82,10 @@ def _values(
     is_positive = bool(places & _POSITIVE)
     if kind in "iu":
         bounds = np.iinfo(spec.dtype)
-        low, high = (
-            (bounds.min, bounds.max) if bounds.bits == 8 else (-_SIGNED_RANGE, _SIGNED_RANGE)
-        )
-        return random.integers(
-            1 if is_positive else max(low, bounds.min), high, shape, endpoint=True
-        )
+        low, high = bounds.min, bounds.max
+        if bounds.bits > 8:
+            low, high = max(low, -_SIGNED_RANGE), _SIGNED_RANGE
+        return random.integers(1 if is_positive else low, high, shape, endpoint=True)
     values = random.standard_normal(shape, np.float32) * np.float32(scale)
     return np.abs(values) + 0.1 if is_positive else values
 

@@ -9,6 +9,8 @@ import onnx
 from registry.models.reading import all_tensors, describe_model, subgraphs, tensor_spec
 from registry.runtime.model import Model, TensorSpec
 
+STANDARD_DOMAINS = ("", "ai.onnx")
+
 
 def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
     copy = onnx.ModelProto()
@@ -17,7 +19,19 @@ def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def is_standard(node: onnx.NodeProto, operators: Iterable[str]) -> bool:
-    return node.op_type in operators and node.domain in ("", "ai.onnx")
+    return node.op_type in operators and node.domain in STANDARD_DOMAINS
+
+
+def qualified_name(node: onnx.NodeProto) -> str:
+    """Its operator, with the domain in front unless that is ONNX's own."""
+    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def replace_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
+    """They may be the graph's own, so they are copied before it is emptied."""
+    copies = onnx.GraphProto(node=nodes)
+    del graph.node[:]
+    graph.node.extend(copies.node)
 
 
 def reads(node: onnx.NodeProto) -> list[str]:

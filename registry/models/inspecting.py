@@ -40,7 +40,5 @@ def inspect(
         raise InputError(f"{suffix} files can run code, so only a worker opens them", file=path)
     from registry.models.summary import summarize_model
 
-    return {
-        "kind": "model",
-        **asdict(summarize_model(path, None if prefab is None else Path(prefab))),
-    }
+    summary = summarize_model(path, None if prefab is None else Path(prefab))
+    return {"kind": "model", **asdict(summary)}

@@ -24,6 +24,10 @@ def is_new_style(outputs: Outputs) -> bool:
     return any(variants(outputs, action) for action in _SIZES)
 
 
+def is_deterministic(outputs: Outputs) -> bool:
+    return any(outputs.has(names.DETERMINISTIC + action) for action in _SIZES)
+
+
 def policy_faults(contract: Contract, inputs: Inputs, outputs: Outputs) -> Iterator[Fault]:
     yield from _missing_outputs(outputs)
     yield from _constants(contract, outputs)
@@ -55,10 +59,9 @@ def _missing_outputs(outputs: Outputs) -> Iterator[Fault]:
     for name in needed:
         if name not in outputs.listed:
             yield "policy-missing-output", "error", f"it has no output {name}"
-    deterministic = any(outputs.has(names.DETERMINISTIC + action) for action in _SIZES)
     for action, size in _SIZES.items():
         twin, found = names.DETERMINISTIC + action, variants(outputs, action)
-        if found == [twin] or (found == [action] and deterministic):
+        if found == [twin] or (found == [action] and is_deterministic(outputs)):
             absent = action if found == [twin] else twin
             yield "policy-missing-output", "warning", f"it has {found[0]} but no {absent}"
         elif not found and is_new_style(outputs) and any(outputs.numbers(size) or ()):
@@ -119,11 +122,8 @@ def _output_dtypes(contract: Contract, outputs: Outputs) -> Iterator[Fault]:
         wanted |= dict.fromkeys(discrete, INTS if contract.api == 3 else FLOATS)
     for name, dtypes in wanted.items():
         if (found := outputs.dtypes[name]) and found not in dtypes:
-            yield (
-                "policy-dtype",
-                "error",
-                f"the output {name} is {found}, not {' or '.join(dtypes)}",
-            )
+            message = f"the output {name} is {found}, not {' or '.join(dtypes)}"
+            yield "policy-dtype", "error", message
 
 
 def _output_widths(contract: Contract, outputs: Outputs) -> Iterator[Fault]:

@@ -13,7 +13,7 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
-from registry.models.graphs import copy_of, dependents, inferred_specs, is_standard
+from registry.models.graphs import copy_of, dependents, inferred_specs, is_standard, replace_nodes
 from registry.models.reading import all_nodes, subgraphs
 from registry.models.samples import Arrays
 from registry.runtime.model import TensorSpec
@@ -22,6 +22,7 @@ RANDOM_OPERATORS = frozenset(
     {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
     | {"Multinomial", "Bernoulli"}
 )
+_Attributes = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def derandomize(proto: onnx.ModelProto) -> Derandomized | None:
     rewriter = _Rewriter(inferred_specs(changed), _training_dropouts(changed))
     rewriter.rewrite(changed.graph)
     for each in rewriter.noise:
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(each.dtype))
+        element = _element_type(each.dtype)
         changed.graph.input.append(helper.make_tensor_value_info(each.name, element, each.shape))
     random = dependents(changed.graph, (each.name for each in rewriter.noise))
     outputs = tuple(output.name for output in proto.graph.output if output.name in random)
@@ -94,68 +95,81 @@ class _Rewriter:
                 self.rewrite(inner)
             is_random = is_standard(node, RANDOM_OPERATORS) or self.dropouts & {*node.output}
             nodes += self._replace(node) if is_random else [node]
-        rewritten = onnx.GraphProto(node=nodes)
-        del graph.node[:]
-        graph.node.extend(rewritten.node)
+        replace_nodes(graph, nodes)
 
     def _replace(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        result = node.output[0]
         spec = self.specs.get(node.input[0]) if node.input else None
         dtype = spec.dtype if spec and spec.dtype else "float32"
         sizes = given.get("shape") or (spec and spec.shape) or ()
         shape = tuple(size if isinstance(size, int) else 1 for size in sizes)
+        match node.op_type:
+            case "Multinomial":
+                return self._multinomial(node, given, dtype, shape)
+            case "Dropout":
+                return self._dropout(node, dtype, shape)
+            case "Bernoulli":
+                return self._bernoulli(node, given, dtype, shape)
+        return self._normal_or_uniform(node, given, dtype, shape)
 
-        def step(operator: str, inputs: list[str], output: str, **more: Any) -> onnx.NodeProto:
-            return helper.make_node(operator, inputs, [output], f"{output}/{operator}", **more)
+    def _multinomial(
+        self, node: onnx.NodeProto, given: _Attributes, dtype: str, shape: tuple[int, ...]
+    ) -> Iterator[onnx.NodeProto]:
+        """The arg-max of log-probabilities plus Gumbel noise is a draw from them."""
+        result = node.output[0]
+        draws = [f"{result}/draw{n}" for n in range(given.get("sample_size", 1))]
+        for draw in draws:
+            gumbel = self._input(dtype, (1, *shape[1:]), "gumbel", (0, 1))
+            yield _step("Add", [node.input[0], gumbel], f"{draw}/scores")
+            yield _step("ArgMax", [f"{draw}/scores"], draw, axis=1, keepdims=1)
+        yield _step("Concat", draws, f"{result}/draws", axis=1)
+        yield _step("Cast", [f"{result}/draws"], result, to=given.get("dtype", TensorProto.INT32))
 
-        if node.op_type == "Multinomial":
-            # The arg-max of log-probabilities plus Gumbel noise is a draw from them.
-            draws = [f"{result}/draw{n}" for n in range(given.get("sample_size", 1))]
-            for draw in draws:
-                gumbel = self._input(dtype, (1, *shape[1:]), "gumbel", (0, 1))
-                yield step("Add", [node.input[0], gumbel], f"{draw}/scores")
-                yield step("ArgMax", [f"{draw}/scores"], draw, axis=1, keepdims=1)
-            yield step("Concat", draws, f"{result}/draws", axis=1)
-            yield step(
-                "Cast", [f"{result}/draws"], result, to=given.get("dtype", TensorProto.INT32)
-            )
-        elif node.op_type == "Dropout":
-            x, ratio = node.input[:2]
-            element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-            mask = "".join(node.output[1:]) or f"{result}/mask"
-            uniform = self._input(dtype, shape, "uniform", (0, 1))
-            if not ratio:
-                yield step("Constant", [], ratio := f"{result}/half", value_float=0.5)
-            yield step(
-                "Constant", [], f"{result}/1", value=numpy_helper.from_array(np.ones((), dtype))
-            )
-            yield step("Cast", [ratio], f"{result}/ratio", to=element)
-            yield step("Shape", [x], f"{result}/shape")
-            yield step("Expand", [uniform, f"{result}/shape"], f"{result}/noise")
-            yield step("GreaterOrEqual", [f"{result}/noise", f"{result}/ratio"], mask)
-            yield step("Cast", [mask], f"{result}/kept", to=element)
-            yield step("Sub", [f"{result}/1", f"{result}/ratio"], f"{result}/share")
-            yield step("Div", [f"{result}/kept", f"{result}/share"], f"{result}/scale")
-            yield step("Mul", [x, f"{result}/scale"], result)
-        elif node.op_type == "Bernoulli":
-            uniform = self._input(dtype, shape, "uniform", (0, 1))
-            element = given.get("dtype", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-            yield step("Less", [uniform, node.input[0]], f"{result}/drawn")
-            yield step("Cast", [f"{result}/drawn"], result, to=element)
+    def _dropout(
+        self, node: onnx.NodeProto, dtype: str, shape: tuple[int, ...]
+    ) -> Iterator[onnx.NodeProto]:
+        x, ratio = node.input[:2]
+        result, element = node.output[0], _element_type(dtype)
+        mask = "".join(node.output[1:]) or f"{result}/mask"
+        uniform = self._input(dtype, shape, "uniform", (0, 1))
+        if not ratio:
+            ratio = f"{result}/half"
+            yield _step("Constant", [], ratio, value_float=0.5)
+        one = numpy_helper.from_array(np.ones((), dtype))
+        yield _step("Constant", [], f"{result}/1", value=one)
+        yield _step("Cast", [ratio], f"{result}/ratio", to=element)
+        yield _step("Shape", [x], f"{result}/shape")
+        yield _step("Expand", [uniform, f"{result}/shape"], f"{result}/noise")
+        yield _step("GreaterOrEqual", [f"{result}/noise", f"{result}/ratio"], mask)
+        yield _step("Cast", [mask], f"{result}/kept", to=element)
+        yield _step("Sub", [f"{result}/1", f"{result}/ratio"], f"{result}/share")
+        yield _step("Div", [f"{result}/kept", f"{result}/share"], f"{result}/scale")
+        yield _step("Mul", [x, f"{result}/scale"], result)
+
+    def _bernoulli(
+        self, node: onnx.NodeProto, given: _Attributes, dtype: str, shape: tuple[int, ...]
+    ) -> Iterator[onnx.NodeProto]:
+        result, element = node.output[0], given.get("dtype", _element_type(dtype))
+        uniform = self._input(dtype, shape, "uniform", (0, 1))
+        yield _step("Less", [uniform, node.input[0]], f"{result}/drawn")
+        yield _step("Cast", [f"{result}/drawn"], result, to=element)
+
+    def _normal_or_uniform(
+        self, node: onnx.NodeProto, given: _Attributes, dtype: str, shape: tuple[int, ...]
+    ) -> Iterator[onnx.NodeProto]:
+        result = node.output[0]
+        if "dtype" in given:
+            dtype = helper.tensor_dtype_to_np_dtype(given["dtype"]).name
+        if "Normal" in node.op_type:
+            law = "normal", (given.get("mean", 0), given.get("scale", 1))
         else:
-            if "dtype" in given:
-                dtype = helper.tensor_dtype_to_np_dtype(given["dtype"]).name
-            if "Normal" in node.op_type:
-                law = "normal", (given.get("mean", 0), given.get("scale", 1))
-            else:
-                law = "uniform", (given.get("low", 0), given.get("high", 1))
-            noise = self._input(dtype, shape, *law)
-            if node.input:
-                yield step("Shape", [node.input[0]], f"{result}/shape")
-                yield step("Expand", [noise, f"{result}/shape"], result)
-            else:
-                yield step("Identity", [noise], result)
+            law = "uniform", (given.get("low", 0), given.get("high", 1))
+        noise = self._input(dtype, shape, *law)
+        if node.input:
+            yield _step("Shape", [node.input[0]], f"{result}/shape")
+            yield _step("Expand", [noise, f"{result}/shape"], result)
+        else:
+            yield _step("Identity", [noise], result)
 
     def _input(
         self, dtype: str, shape: tuple[int, ...], distribution: str, parameters: tuple[float, float]
@@ -163,3 +177,11 @@ class _Rewriter:
         name = f"registry_noise_{len(self.noise)}"
         self.noise.append(Noise(name, dtype, shape, distribution, parameters))
         return name
+
+
+def _step(operator: str, inputs: list[str], output: str, **attributes: Any) -> onnx.NodeProto:
+    return helper.make_node(operator, inputs, [output], f"{output}/{operator}", **attributes)
+
+
+def _element_type(dtype: str) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

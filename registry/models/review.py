@@ -9,7 +9,14 @@ from registry.hooks.backends import ModelFacts
 from registry.models import graphs
 from registry.models.contract import Contract
 from registry.models.policy_outputs import CONSTANTS, Outputs, Run, declared_outputs, read_outputs
-from registry.models.policy_rules import Fault, Inputs, is_new_style, policy_faults, variants
+from registry.models.policy_rules import (
+    Fault,
+    Inputs,
+    is_deterministic,
+    is_new_style,
+    policy_faults,
+    variants,
+)
 from registry.models.reading import all_nodes
 from registry.runtime import names
 from registry.runtime.inputs import listed_inputs
@@ -41,7 +48,7 @@ def review_model(
         contract = _contract(proto.graph, inputs, outputs)
         faults += policy_faults(contract, inputs, outputs)
     facts = ModelFacts(
-        operators=sorted({_qualified(node) for node in all_nodes(proto)}),
+        operators=sorted(set(map(graphs.qualified_name, all_nodes(proto)))),
         opsets={opset.domain or "ai.onnx": opset.version for opset in proto.opset_import},
         policy_api=contract.api if contract else None,
         policy_memory=contract.memory if contract else 0,
@@ -65,10 +72,6 @@ def _is_policy(model: Model) -> bool:
     return len(listed.intersection(CONSTANTS)) >= (1 if acts else 2)
 
 
-def _qualified(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-
-
 def _contract(graph: onnx.GraphProto, inputs: Inputs, outputs: Outputs) -> Contract:
     api = outputs.number(names.VERSION)
     continuous, sizes = _declared_actions(outputs)
@@ -81,7 +84,7 @@ def _contract(graph: onnx.GraphProto, inputs: Inputs, outputs: Outputs) -> Contr
         discrete=None if sizes is None else sum(sizes),
         branches=sizes if api == 3 or not sizes else None,
         memory=max(outputs.number(names.MEMORY_SIZE) or 0, 0),
-        deterministic=any(outputs.has(names.DETERMINISTIC + name) for name in _ACTIONS),
+        deterministic=is_deterministic(outputs),
         # With one row or one column, the two orders are the same.
         old_layout=[
             name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +45,12 @@ def compare(
     names = [other.detail["output"] for other in others]
     listed = ", ".join(names[:4]) + (", ..." if names[4:] else "")
     raise MismatchError(f"{first.message} (also: {listed})", detail={**first.detail, "also": names})
+
+
+def combined(agreements: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+    """Several of ``compare``'s answers as one."""
+    error = max((each["error"] for each in agreements), default=0.0)
+    return {"exact": all(each["exact"] for each in agreements), "error": error}
 
 
 def differs(

@@ -89,10 +89,8 @@ class Tally:
         except MismatchError as error:
             message = f"{error.message} (in batch {batch} of the {self.name})"
             detail = {**error.detail, "batch": [self.name, batch]}
-            self.mismatch, self.exact = (
-                self.mismatch or MismatchError(message, detail=detail),
-                False,
-            )
+            self.mismatch = self.mismatch or MismatchError(message, detail=detail)
+            self.exact = False
             for row, cause in self._other_actions(step, made, expected):
                 self.differing.setdefault(row, (batch, cause))
         else:

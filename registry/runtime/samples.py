@@ -11,7 +11,7 @@ import numpy as np
 from registry.errors import MismatchError, RunError, UnavailableError
 from registry.runtime import wire
 from registry.runtime.backend import Backend
-from registry.runtime.compare import compare, differs
+from registry.runtime.compare import combined, compare, differs
 from registry.runtime.model import Model
 from registry.runtime.session import Session
 
@@ -33,7 +33,7 @@ def check_samples(
     The unchanged model always runs. Its random outputs are judged on ``derandomized`` instead,
     which takes each sample's noise as inputs.
     """
-    exact, error, failures = True, 0.0, []
+    agreements, failures = [], []
     for each in filter(None, (model, derandomized)):
         session = Session(backend, each)
         for number, path in enumerate(samples):
@@ -43,14 +43,12 @@ def check_samples(
             for name in () if each is derandomized else random_outputs:
                 sample["expected"].pop(name, None)
             try:
-                agreement = compare_sample(sample, outputs, rtol, atol)
+                agreements.append(compare_sample(sample, outputs, rtol, atol))
             except MismatchError as mismatch:
                 failures.append((number, sample["name"], mismatch))
-            else:
-                exact, error = exact and agreement["exact"], max(error, agreement["error"])
         if failures:
             raise _worst(failures, len(samples))
-    return {"exact": exact, "error": error}
+    return combined(agreements)
 
 
 def compare_sample(
@@ -64,8 +62,7 @@ def compare_sample(
         compare(outputs, {name: value}, rtol, sample["rounding"].get(name, atol))
         for name, value in expected.items()
     ]
-    error = max((x["error"] for x in agreements), default=0.0)
-    return {"exact": all(x["exact"] for x in agreements), "error": error}
+    return combined(agreements)
 
 
 def compute(

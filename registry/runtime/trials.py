@@ -8,6 +8,7 @@ from typing import Any
 
 from registry.errors import MismatchError, VerdictError
 from registry.runtime.backend import Backend
+from registry.runtime.compare import combined
 from registry.runtime.samples import Disabled, check_samples, switched
 
 
@@ -46,8 +47,7 @@ def run_trial(
     except MismatchError as mismatch:
         mismatch.detail |= counts
         raise
-    exact, error = all(x["exact"] for x in agreements), max(x["error"] for x in agreements)
-    return {"exact": exact, "error": error, **counts}
+    return combined(agreements) | counts
 
 
 def diagnose(backend: Backend, **arguments: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from onnx.reference.op_run import OpRun
 
 from registry.errors import UnsupportedError
 from registry.models.formulas import FORMULAS
+from registry.models.graphs import STANDARD_DOMAINS
 from registry.models.reading import all_nodes, subgraphs
 from registry_plugins.reference.grid_sample import cubic_with_border
 
@@ -55,7 +56,7 @@ def refuse_ignored_features(proto: onnx.ModelProto) -> None:
 
 def correct(proto: onnx.ModelProto) -> list[type[OpRun]]:
     """Move such nodes to a domain of our own, and return the operators that serve it."""
-    opset = next((x.version for x in proto.opset_import if x.domain in ("", "ai.onnx")), 0)
+    opset = next((x.version for x in proto.opset_import if x.domain in STANDARD_DOMAINS), 0)
     pending, moved = list(proto.graph.node), set()
     while pending:
         node = pending.pop()
@@ -73,7 +74,7 @@ def _fits_formula(node: onnx.NodeProto) -> bool:
     if node.op_type == "GridSample" and not (b"border" in texts and texts & {b"cubic", b"bicubic"}):
         return False
     return (
-        node.domain in ("", "ai.onnx")
+        node.domain in STANDARD_DOMAINS
         and (len(node.output) == 1 or node.op_type == "MaxPool")
         and not any(
             (each.name, each.i) in _BEYOND_FORMULAS or each.name == "output_shape"

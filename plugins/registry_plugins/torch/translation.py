@@ -9,9 +9,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from registry.errors import InputError, UnsupportedError, describe
+from registry.models.graphs import STANDARD_DOMAINS, qualified_name
 from registry.models.reading import describe_model, dtype_name, read_proto
 
-_ONNX_DOMAINS = ("", "ai.onnx")
 _DTYPE_ATTRIBUTES = ("to", "dtype")
 # What both numpy and torch can hold.
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -31,7 +31,7 @@ def translate(path: Path) -> dict[str, Any]:
             )
         if value.type.tensor_type.elem_type:
             _dtype(value.type.tensor_type.elem_type)
-    versions = [each.version for each in proto.opset_import if each.domain in _ONNX_DOMAINS]
+    versions = [each.version for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
     return {
         "opset": max(versions, default=1),
         "weights": {tensor.name: _array(tensor, path) for tensor in graph.initializer},
@@ -40,9 +40,9 @@ def translate(path: Path) -> dict[str, Any]:
 
 
 def _node(node: onnx.NodeProto, path: Path) -> dict[str, Any]:
-    standard = node.domain in _ONNX_DOMAINS
+    standard = node.domain in STANDARD_DOMAINS
     return {
-        "operator": node.op_type if standard else f"{node.domain}.{node.op_type}",
+        "operator": qualified_name(node),
         "name": node.name,
         "inputs": list(node.input),
         "outputs": list(node.output),

@@ -12,7 +12,6 @@ from registry.checks.models.request import ModelCheck
 from registry.checks.models.trial import RUN_TRIAL
 from registry.errors import VerdictError
 from registry.results.result import Result
-from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.runtime.samples import Disabled
 
@@ -46,7 +45,5 @@ class Failure:
         )
 
     def arguments_for(self, model: Model, *samples: Sample) -> dict[str, Any]:
-        paths = [self.scratch / f"experiment{number}" for number in range(len(samples))]
-        for path, sample in zip(paths, samples, strict=True):
-            path.write_bytes(wire.dumps(vars(sample)))
+        paths = [x.write(self.scratch / f"experiment{number}") for number, x in enumerate(samples)]
         return {"model": model, "samples": paths, "rtol": self.check.rtol, "atol": self.check.atol}

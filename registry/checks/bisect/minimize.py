@@ -17,7 +17,10 @@ def smallest_subset(items: Sequence[_T], holds: Callable[[list[_T]], bool]) -> l
         low, high = 1, len(rest)
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if holds([*rest[:middle], *needed]) else (middle + 1, high)
+            if holds([*rest[:middle], *needed]):
+                high = middle
+            else:
+                low = middle + 1
         needed, rest = [rest[high - 1], *needed], rest[: high - 1]
     return needed
 
@@ -29,8 +32,8 @@ def removals(count: Callable[[], int]) -> Iterator[slice]:
     """
     size = count()
     while count() > 1:
-        size, before = (min(size, count()) + 1) // 2, count()
-        end = before
+        end = before = count()
+        size = (min(size, before) + 1) // 2
         while end > 0 and count() > 1:
             end = min(end, count())
             yield slice(max(0, end - size), end)

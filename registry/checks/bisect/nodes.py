@@ -1,7 +1,6 @@
 """Find the fewest nodes that still fail in the same way."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -20,7 +19,7 @@ from registry.models.reading import read_proto
 from registry.models.samples import Arrays
 from registry.runtime.compare import compare
 from registry.runtime.model import Model
-from registry.runtime.samples import compare_sample, read_sample
+from registry.runtime.samples import compare_sample
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ def whole_example(failure: Failure) -> Example | None:
     """The first sample that fails by itself, on the model with or without its randomness."""
     arguments = failure.arguments
     random_outputs = arguments.get("random_outputs", ())
-    for path in arguments["samples"]:
-        sample = Sample(**read_sample(path))
+    for sample in map(Sample.read, arguments["samples"]):
         steady = {name: x for name, x in sample.expected.items() if name not in random_outputs}
         forms = [(arguments["model"], replace(sample, noise={}, expected=steady))]
         if "derandomized" in arguments:
@@ -60,16 +58,20 @@ def find_witnesses(failure: Failure, whole: Example) -> list[Oracle]:
     """
     check, sample = failure.check, whole.sample
 
-    def is_right(oracle: Oracle | None) -> bool:
-        with suppress(VerdictError):
-            if oracle:
-                outputs = _outputs(failure, oracle, whole.model, sample.inputs)
-                return bool(compare_sample(vars(sample), outputs, check.rtol, check.atol))
-        return False
+    def is_right(oracle: Oracle) -> bool:
+        try:
+            outputs = _outputs(failure, oracle, whole.model, sample.inputs)
+            compare_sample(vars(sample), outputs, check.rtol, check.atol)
+        except VerdictError:
+            return False
+        return True
 
-    last_resorts = [*failure.oracles.in_order(check, []), Oracle(failure.bad.candidate, True)]
-    found = filter(is_right, [failure.good, *failure.oracles.references(check)])
-    return list(filter(None, found)) or list(islice(filter(is_right, last_resorts), 1))
+    last_resorts = [
+        *failure.oracles.in_order(check, []),
+        Oracle(failure.bad.candidate, unoptimized=True),
+    ]
+    preferred = filter(None, [failure.good, *failure.oracles.references(check)])
+    return list(filter(is_right, preferred)) or list(islice(filter(is_right, last_resorts), 1))
 
 
 def smaller_examples(

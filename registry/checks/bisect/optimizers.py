@@ -8,9 +8,10 @@ from registry.checks.bench import Bench
 from registry.checks.bisect.failure import Failure
 from registry.checks.bisect.minimize import smallest_subset
 from registry.checks.models.inputs import Sample
+from registry.checks.models.oracles import has_switches
 from registry.errors import VerdictError
 from registry.runtime.model import Model
-from registry.runtime.samples import Disabled, read_sample
+from registry.runtime.samples import Disabled
 from registry.suites.catalogue import built_cases
 from registry.suites.probe import PROBE
 
@@ -24,7 +25,7 @@ class Blame:
 
 
 def blame_optimizers(failure: Failure) -> Blame:
-    if not failure.bad.call("registry.runtime.samples:has_switches", {}):
+    if not has_switches(failure.bad):
         return Blame(note="this backend has no optimiser switches")
 
     def cures(disabled: Disabled) -> bool:
@@ -34,10 +35,12 @@ def blame_optimizers(failure: Failure) -> Blame:
         if names := _culprits(failure, cures):
             return Blame(names, names, f"it passes with {', '.join(names)} off")
         return Blame((), "all", "it passes with optimisation off, but no named optimiser cures it")
-    is_change = failure.good is not None and failure.result.verdict == "mismatch"
+    if failure.good is None or failure.result.verdict != "mismatch":
+        return Blame()
     # A fault that needs a whole episode shows on no sample, whatever is switched off.
-    is_change = is_change and not _releases_agree(failure, ())
-    if is_change and (names := _culprits(failure, lambda off: _releases_agree(failure, off))):
+    if _releases_agree(failure, ()):
+        return Blame()
+    if names := _culprits(failure, lambda off: _releases_agree(failure, off)):
         return Blame(
             names,
             note=f"with {', '.join(names)} off in both, it agrees with {failure.good}; "
@@ -72,7 +75,7 @@ def _probe() -> Model:
 def _releases_agree(failure: Failure, disabled: Disabled) -> bool:
     assert failure.good is not None
     model = failure.arguments.get("derandomized") or failure.arguments["model"]
-    samples = [Sample(**read_sample(path)) for path in failure.arguments["samples"]]
+    samples = [Sample.read(path) for path in failure.arguments["samples"]]
     try:
         feeds = [sample.feed for sample in samples]
         answers = failure.oracles.compute(failure.good, model, feeds, disabled)

@@ -18,6 +18,7 @@ from registry.checks.bisect.failure import Failure
 from registry.checks.bisect.nodes import Example
 from registry.checks.bisect.outcome import Bisection
 from registry.checks.candidates import Candidate
+from registry.checks.models.inputs import Sample
 from registry.environments.worker import clean_variables
 from registry.errors import InputError
 from registry.models.reading import all_tensors, read_proto
@@ -31,6 +32,7 @@ SCRIPT = "reproduce.py"
 REPORT = "REPORT.md"
 _OWN_REPORT = re.compile(r"^With `model\.\w+`, `inputs\.npz`", re.MULTILINE)
 _MOST_NODES_SHOWN = 60
+_MOST_OPERATORS_IN_TITLE = 5
 _LARGEST_INLINED = 2**30
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -66,19 +68,28 @@ def _is_reproducer(folder: Path) -> bool:
 def write_reproducer(
     folder: Path, failure: Failure, example: Example, found: Bisection, timeout: float
 ) -> None:
-    candidate, result = failure.bad.candidate, failure.result
-    model = _write_example(folder, failure, example)
-    has_script = (folder / SCRIPT).exists()
+    model = "model" + failure.check.format
+    _write_model(example, folder / model)
+    _write_arrays(folder / "inputs.npz", example.sample.inputs)
+    _write_arrays(folder / "expected.npz", example.sample.expected)
+    if script := _script(failure, example.sample, model):
+        write_atomically(folder / SCRIPT, script)
+        found.notes.append(_try_script(folder, failure, timeout))
+    else:
+        (folder / SCRIPT).unlink(missing_ok=True)
+    report = _report(failure, example, found, model, has_script=bool(script))
+    write_atomically(folder / REPORT, report)
+    found.reproducer = folder
+
+
+def _report(
+    failure: Failure, example: Example, found: Bisection, model: str, *, has_script: bool
+) -> str:
+    plugin, result = failure.bad.candidate.plugin, failure.result
     if has_script:
-        tried = [candidate, *([failure.good.candidate] if failure.good else [])]
-        outcomes = [
-            f"{'passes' if _script_passes(folder, each, timeout) else 'fails'} on {each.version}"
-            for each in tried
-        ]
-        found.notes.append(f"{SCRIPT} {' and '.join(outcomes)}")
-        pin = f"{candidate.plugin.distribution}=={result.version}"
+        pin = f"{plugin.distribution}=={result.version}"
         commands = [
-            ["pip", "install", pin, *candidate.plugin.companions_of(result.version)],
+            ["pip", "install", pin, *plugin.companions_of(result.version)],
             ["python", SCRIPT],
         ]
     else:
@@ -88,11 +99,11 @@ def write_reproducer(
     nodes = example.piece.nodes if example.piece else ()
     lines = [f"{', '.join(x.output)} = {x.op_type}({', '.join(x.input)})" for x in nodes]
     operators = [node.op_type for node in nodes if node.op_type.isidentifier()]
-    report = _TEMPLATES.get_template("report.md.jinja").render(
-        distribution=candidate.plugin.distribution,
+    return _TEMPLATES.get_template("report.md.jinja").render(
+        distribution=plugin.distribution,
         version=result.version,
         verdict=result.verdict,
-        operators=" + ".join(operators) if len(operators) < 6 else "",
+        operators=" + ".join(operators) if len(operators) <= _MOST_OPERATORS_IN_TITLE else "",
         message=example.message,
         oracle=example.oracle,
         spans=[f"{span}: {verdict}" for span, verdict in spans(found.results)],
@@ -106,40 +117,36 @@ def write_reproducer(
         python=result.python,
         options=", ".join(f"{name}={value}" for name, value in result.options.items()),
     )
-    write_atomically(folder / REPORT, report)
-    found.reproducer = folder
 
 
-def _write_example(folder: Path, failure: Failure, example: Example) -> str:
-    """Write the model, its arrays and the script. Returns the model's file name."""
-    name = "model" + failure.check.format
-    _write_model(example, folder / name)
-    sample = example.sample
-    _write_arrays(folder / "inputs.npz", sample.inputs)
-    _write_arrays(folder / "expected.npz", sample.expected)
-    candidate = failure.bad.candidate
-    run = candidate.plugin.script and candidate.plugin.script(
-        candidate.options, failure.check.format
-    )
-    if not run:
-        (folder / SCRIPT).unlink(missing_ok=True)
-        return name
+def _script(failure: Failure, sample: Sample, model: str) -> str | None:
+    """None if the plugin has no script for this format."""
+    check, candidate = failure.check, failure.bad.candidate
+    plugin = candidate.plugin
+    if not (run := plugin.script and plugin.script(candidate.options, check.format)):
+        return None
     limits = {
-        output: tolerances(
-            value.dtype, failure.check.rtol, sample.rounding.get(output, failure.check.atol)
-        )
+        output: tolerances(value.dtype, check.rtol, sample.rounding.get(output, check.atol))
         for output, value in sample.expected.items()
         if value.dtype.kind in "fc"
     }
-    script = _TEMPLATES.get_template("reproduce.py.jinja").render(
-        model=repr(name),
-        distribution=candidate.plugin.distribution,
-        environment=repr(dict(candidate.plugin.environment)),
+    return _TEMPLATES.get_template("reproduce.py.jinja").render(
+        model=repr(model),
+        distribution=plugin.distribution,
+        environment=repr(dict(plugin.environment)),
         tolerances=repr(limits),
         run=run,
     )
-    write_atomically(folder / SCRIPT, script)
-    return name
+
+
+def _try_script(folder: Path, failure: Failure, timeout: float) -> str:
+    """What it does on the failing release and on its good neighbour, as a note."""
+    candidates = [each.candidate for each in (failure.bad, failure.good) if each]
+    outcomes = [
+        f"{'passes' if _script_passes(folder, each, timeout) else 'fails'} on {each.version}"
+        for each in candidates
+    ]
+    return f"{SCRIPT} {' and '.join(outcomes)}"
 
 
 def _script_passes(folder: Path, candidate: Candidate, timeout: float) -> bool:

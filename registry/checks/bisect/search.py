@@ -28,7 +28,6 @@ from registry.checks.models.sweep import Sweep, sweep_models
 from registry.checks.settings import Settings
 from registry.errors import InputError, UnavailableError
 from registry.results.result import Result
-from registry.runtime import wire
 from registry.support.scratch import scratch_folder
 
 
@@ -40,10 +39,7 @@ def bisect(
     settings: Settings | None = None,
 ) -> Bisection:
     """Find what changes a model's verdict, in at most about ``budget`` seconds."""
-    with (
-        Matrix(settings or Settings()) as matrix,
-        scratch_folder() as scratch,
-    ):
+    with Matrix(settings or Settings()) as matrix, scratch_folder() as scratch:
         matrix.deadline = time.monotonic() + budget
         check = requested_checks([model], None, matrix.project)[0]
         folder = Path(output) if output else default_folder(Path(check.path))
@@ -70,11 +66,15 @@ def bisect(
 
 def _choose(results: Sequence[Result]) -> tuple[Result, Result | None] | None:
     """The failure to explain, and the pass beside it: the first regression if there is one."""
-    pairs = [(bad, good) for good, bad in pairwise(results)] + list(pairwise(results))
-    options: list[tuple[Result, Result | None]] = [x for x in pairs if x[1].verdict == "pass"]
-    options += [(result, None) for result in reversed(results)]
-    failing = [x for x in options if x[0].verdict != "pass" and "case" not in x[0].detail]
-    return min(failing, key=lambda option: option[0].verdict == "unsupported", default=None)
+    after_a_pass = [(new, old) for old, new in pairwise(results) if old.verdict == "pass"]
+    before_a_pass = [(old, new) for old, new in pairwise(results) if new.verdict == "pass"]
+    alone = [(result, None) for result in reversed(results)]
+    failing = [
+        (bad, good)
+        for bad, good in (*after_a_pass, *before_a_pass, *alone)
+        if bad.verdict != "pass" and "case" not in bad.detail
+    ]
+    return min(failing, key=lambda pair: pair[0].verdict == "unsupported", default=None)
 
 
 def _explain(
@@ -96,9 +96,10 @@ def _explain(
         failure = Failure(sweep.check, bad, arguments, bench, neighbour, oracles, scratch)
         try:
             _experiment(matrix, failure, found, examples)
+        except OutOfTimeError:
+            found.complete = False
         except UnavailableError as error:
-            found.complete = not isinstance(error, OutOfTimeError)
-            found.notes += [f"the search stopped: {error}"] if found.complete else []
+            found.notes.append(f"the search stopped: {error}")
     if examples:
         write_reproducer(folder, failure, examples[-1], found, matrix.settings.timeout)
 
@@ -108,8 +109,7 @@ def _with_failing_step(arguments: Mapping[str, Any], bad: Result, scratch: Path)
     if "batch" not in bad.detail:
         return dict(arguments)
     name, batch = bad.detail["batch"]
-    path = scratch / "failing-step"
-    path.write_bytes(wire.dumps(vars(step_sample(arguments[name][batch]))))
+    path = step_sample(arguments[name][batch]).write(scratch / "failing-step")
     return {**arguments, "samples": [path, *arguments["samples"]]}
 
 
@@ -127,12 +127,12 @@ def _experiment(
             "the release refuses the model's IR version or opset, whatever its nodes"
         )
         return
-    with observer.activity("Trying optimisers"):
-        blame = (
-            Blame(note="") if failure.result.verdict == "unsupported" else blame_optimizers(failure)
-        )
-    found.optimizers = blame.optimizers
-    found.notes += [blame.note] if blame.note else []
+    blame = Blame()
+    if failure.result.verdict != "unsupported":
+        with observer.activity("Trying optimisers"):
+            blame = blame_optimizers(failure)
+        found.optimizers = blame.optimizers
+        found.notes.append(blame.note)
     if blame.cure and (workaround := failure.bad.candidate.plugin.workaround):
         found.workaround = workaround(blame.optimizers)
     if failure.check.format != ONNX:

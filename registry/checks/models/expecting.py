@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.checks.models.blindness import warn_if_blind
 from registry.checks.models.draft import Draft
-from registry.checks.models.oracles import Oracle, Oracles
-from registry.checks.models.policies import (
-    refuse_random_actions,
-)
+from registry.checks.models.oracles import Oracle, Oracles, has_switches
+from registry.checks.models.policies import refuse_random_actions
 from registry.checks.models.rounding import allow_rounding
 from registry.checks.models.ties import Ties
 from registry.errors import (
@@ -26,16 +24,23 @@ from registry.models.samples import conflicting_dimension
 from registry.runtime.compare import compare
 
 
-def add_expected(
-    draft: Draft, order: Sequence[Oracle], oracles: Oracles
-) -> tuple[Oracle | None, float | None, str]:
-    """Returns the oracle, how far it differs from itself, and why there is none."""
+@dataclass(frozen=True)
+class Baseline:
+    """Where expected outputs came from, if not from files alone."""
+
+    oracle: Oracle | None = None
+    spread: float | None = None
+    """How far the oracle differs from itself with optimisation on and off."""
+    problem: str = ""
+    """Why there is no oracle, though one is needed."""
+
+
+def add_expected(draft: Draft, order: Sequence[Oracle], oracles: Oracles) -> Baseline:
     check, given = draft.check, [sample.expected for sample in draft.samples]
-    drawn = any(x.keys() & set(draft.random_outputs) for x in given)
-    needs_oracle = not check.expected or drawn or check.demo
-    oracle, spread, problem = None, None, ""
-    if needs_oracle:
-        oracle, problem = _consult(draft, order, oracles)
+    gives_random_outputs = any(x.keys() & set(draft.random_outputs) for x in given)
+    needs_oracle = not check.expected or gives_random_outputs or check.demo
+    oracle, problem = _consult(draft, order, oracles) if needs_oracle else (None, "")
+    spread = None
     if oracle:
         spread = _own_spread(draft, oracle, oracles)
         warn_if_blind(draft)
@@ -46,10 +51,10 @@ def add_expected(
     if check.deterministic:
         refuse_random_actions(draft)
         _drop_random_outputs(draft)
-    if scorer := oracle or (None if needs_oracle else next(oracles.references(check), None)):
+    if scorer := oracle if needs_oracle else next(oracles.references(check), None):
         with suppress(VerdictError, UnavailableError):
             Ties(draft, scorer, oracles).allow(draft.samples)
-    return oracle, spread, problem
+    return Baseline(oracle, spread, problem)
 
 
 def _consult(draft: Draft, order: Sequence[Oracle], oracles: Oracles) -> tuple[Oracle | None, str]:
@@ -77,10 +82,8 @@ def _consult(draft: Draft, order: Sequence[Oracle], oracles: Oracles) -> tuple[O
         draft.samples = [replace(x, expected=y) for x, y in pairs if not isinstance(y, str)]
         return oracle, ""
     _find_fault_in_files(draft, refusals)
-    return (
-        None,
-        f"there is no oracle: {_refusal(*refusals[0])}" if refusals else "there is no oracle",
-    )
+    cause = f": {_refusal(*refusals[0])}" if refusals else ""
+    return None, f"there is no oracle{cause}"
 
 
 def _find_fault_in_files(draft: Draft, refusals: list[tuple[Oracle, Exception]]) -> None:
@@ -104,7 +107,7 @@ def _refusal(oracle: Oracle, error: Exception) -> str:
 def _own_spread(draft: Draft, oracle: Oracle, oracles: Oracles) -> float | None:
     """The largest difference between the oracle with its optimisers on and with them off."""
     try:
-        if not oracles.has_switches(oracle):
+        if not has_switches(oracles.bench(oracle.candidate)):
             return None
         opposite = replace(oracle, unoptimized=not oracle.unoptimized)
         answers = oracles.compute(opposite, draft.steady, [x.feed for x in draft.samples])
@@ -133,12 +136,10 @@ def _prefer_given(draft: Draft, given: list[dict[str, Any]]) -> None:
 
 def _drop_random_outputs(draft: Draft) -> None:
     for sample in draft.samples:
-        had_any = bool(sample.expected)
-        sample.expected = {
-            k: x for k, x in sample.expected.items() if k not in draft.random_outputs
-        }
-        if had_any and not sample.expected:
+        kept = {name: x for name, x in sample.expected.items() if name not in draft.random_outputs}
+        if sample.expected and not kept:
             raise InputError(
                 "--deterministic leaves nothing to compare: every output depends on randomness",
                 file=draft.check.path,
             )
+        sample.expected = kept

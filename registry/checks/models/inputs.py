@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import onnx
 
@@ -9,7 +10,9 @@ from registry.checks.models.request import ModelCheck
 from registry.errors import InputError
 from registry.models.generating import generate_inputs
 from registry.models.samples import Arrays, check_expected, check_inputs, read_samples, shape_text
+from registry.runtime import wire
 from registry.runtime.model import Model
+from registry.runtime.samples import read_sample
 from registry.support.wording import abridged, counted
 
 DEFAULT_SAMPLES = 4
@@ -32,6 +35,15 @@ class Sample:
     @property
     def feed(self) -> Arrays:
         return {**self.inputs, **self.noise}
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**read_sample(path))
+
+    def write(self, path: Path) -> Path:
+        """In the form that workers read."""
+        path.write_bytes(wire.dumps(vars(self)))
+        return path
 
 
 def gather_samples(check: ModelCheck, model: Model, proto: onnx.ModelProto | None) -> list[Sample]:

@@ -25,6 +25,11 @@ class Oracle:
         return f"{self.candidate}, unoptimised" if self.unoptimized else str(self.candidate)
 
 
+def has_switches(bench: Bench) -> bool:
+    """Whether the backend's optimisers can be switched off."""
+    return bool(bench.call("registry.runtime.samples:has_switches", {}))
+
+
 class Oracles:
     """Keeps the oracles' workers from one model to the next. Use it from one thread."""
 
@@ -85,9 +90,6 @@ class Oracles:
         if all(isinstance(answer, str) for answer in answers):
             raise RunError(answers[0])
         return answers
-
-    def has_switches(self, oracle: Oracle) -> bool:
-        return bool(self.bench(oracle.candidate).call("registry.runtime.samples:has_switches", {}))
 
     def _find(self, target: str) -> list[Candidate]:
         if target not in self._targets:

@@ -10,6 +10,7 @@ from registry.environments.machine import machine_identity
 from registry.errors import InputError
 from registry.hooks.backends import ModelFacts
 from registry.models.contract import Contract
+from registry.runtime.model import Model
 from registry.support.digests import code_digest, digest, file_digest, library_versions
 from registry.support.findings import Finding
 from registry.support.home import cache_folder
@@ -48,6 +49,11 @@ def request_digest(check: ModelCheck) -> str:
     return digest(contents, check.format, options, dict(check.shape), [*map(code_digest, _CODE)])
 
 
+def side_digests(model: Model) -> dict[str, str]:
+    """By path from the model's folder."""
+    return {str(x.relative_to(model.path.parent)): file_digest(x) for x in model.side_files}
+
+
 def model_content(request: str, side_files: Mapping[str, str]) -> str:
     """The request's digest, with those of the model's side files by path from its folder."""
     return digest(request, {Path(name).as_posix(): x for name, x in side_files.items()})
@@ -57,13 +63,12 @@ def plan_file(
     check: ModelCheck, request: str, order: Sequence[Oracle] | None, timeout: float
 ) -> Path | None:
     """Where the plan is kept; None if an oracle's environment can change unseen."""
-    environments = [oracle.candidate.environment for oracle in order or ()]
-    if any(each and each.key is None for each in environments):
-        return None
-    oracles = [
-        (str(x), x.candidate.code, y and y.key)
-        for x, y in zip(order or (), environments, strict=True)
-    ]
+    oracles = []
+    for oracle in order or ():
+        environment = oracle.candidate.environment
+        if environment and environment.key is None:
+            return None
+        oracles.append((str(oracle), oracle.candidate.code, environment and environment.key))
     names = [check.subject, *(Path(file).name for file in (*check.inputs, *check.expected))]
     names.append(str(check.demo or ""))
     key = digest(

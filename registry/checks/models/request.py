@@ -93,6 +93,11 @@ def manifest_checks(project: Project) -> list[ModelCheck]:
     return [_check_from(entry, project.manifest_path.parent) for entry in project.manifest.models]
 
 
+def files_of(check: ModelCheck) -> list[Path]:
+    """Those that decide its verdict, but for the side files that the model names."""
+    return [Path(x) for x in (check.path, *check.inputs, *check.expected, check.demo) if x]
+
+
 def backend_name(target: str) -> str:
     return installed().any_backend(split_target(target)[0]).name
 

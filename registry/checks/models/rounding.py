@@ -76,9 +76,8 @@ def _widen(graph: onnx.GraphProto) -> None:
             elif attribute.t.data_type == TensorProto.FLOAT16:
                 nodes.append(cast(node.output[0]))
                 node.output[0] += "/half"
-    rewritten = onnx.GraphProto(node=nodes)
-    del graph.node[:], graph.value_info[:]
-    graph.node.extend(rewritten.node)
+    graphs.replace_nodes(graph, nodes)
+    del graph.value_info[:]
     for value in (*graph.input, *graph.output):
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
             value.type.tensor_type.elem_type = TensorProto.FLOAT

@@ -17,7 +17,7 @@ from registry.checks.models.plan import (
     request_digest,
     write_plan,
 )
-from registry.checks.models.request import ONNX, ModelCheck, entry_of
+from registry.checks.models.request import ONNX, ModelCheck, entry_of, files_of
 from registry.checks.models.verdicts import explained, sampling_results
 from registry.checks.static import StaticCandidate, judge_statically, running, static_candidates
 from registry.errors import InputError
@@ -106,7 +106,7 @@ def _planned(
     known: dict[Cell, Result],
 ) -> Sweep:
     """Adds the model's stored results to ``known``, and prepares it only if some are missing."""
-    matrix.watch(Path(x) for x in (check.path, *check.inputs, *check.expected, check.demo) if x)
+    matrix.watch(files_of(check))
     request = request_digest(check)
     order = oracles.in_order(check, candidates) if candidates or check.demo else None
     path = plan_file(check, request, order, matrix.settings.timeout)

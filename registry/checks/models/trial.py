@@ -1,32 +1,24 @@
 """Prepare a model for checking: its samples, and what the oracle makes of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from registry.checks.bench import Task
 from registry.checks.models.draft import Draft
-from registry.checks.models.expecting import add_expected
+from registry.checks.models.expecting import Baseline, add_expected
 from registry.checks.models.inputs import describe_inputs, gather_samples
 from registry.checks.models.oracles import Oracle, Oracles
-from registry.checks.models.plan import Plan
-from registry.checks.models.policies import (
-    Course,
-    open_demo,
-    prepare_course,
-    with_runnable_sizes,
-)
+from registry.checks.models.plan import Plan, side_digests
+from registry.checks.models.policies import Course, open_demo, prepare_course, with_runnable_sizes
 from registry.checks.models.request import ONNX, ModelCheck
-from registry.errors import (
-    UnavailableError,
-)
+from registry.errors import UnavailableError
 from registry.models import graphs
 from registry.models.episodes import LENGTHS
 from registry.models.randomness import derandomize
 from registry.models.reading import describe_model, describe_opaque, read_proto
 from registry.models.review import review_model
 from registry.models.samples import Arrays
-from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.support.digests import digest, file_digest
 
@@ -37,7 +29,6 @@ RUN_TRIAL = "registry.runtime.trials:run_trial"
 class Trial:
     plan: Plan
     task: Task
-    oracle: Oracle | None
 
 
 def prepare_trial(
@@ -49,40 +40,45 @@ def prepare_trial(
     """
     draft = _read(check, oracles, folder)
     demo = open_demo(draft)
-    oracle, spread, problem = None, None, ""
+    baseline = Baseline()
     if order is not None:
         _add_samples(draft)
-        oracle, spread, problem = add_expected(draft, order, oracles)
+        baseline = add_expected(draft, order, oracles)
+    oracle = baseline.oracle
     course = prepare_course(draft, demo, oracle, oracles) if oracle else Course()
-    files = [folder / f"sample{number}" for number in range(len(draft.samples))]
-    for path, sample in zip(files, draft.samples, strict=True):
-        path.write_bytes(wire.dumps(vars(sample)))
+    files = [x.write(folder / f"sample{number}") for number, x in enumerate(draft.samples)]
+    plan = _plan(draft, baseline, files, course)
+    return Trial(plan, _task(draft, plan, files, course))
+
+
+def _plan(draft: Draft, baseline: Baseline, files: list[Path], course: Course) -> Plan:
+    check, oracle = draft.check, baseline.oracle
     sources = [", ".join(Path(file).name for file in check.expected), str(oracle or "")]
-    inputs = [describe_inputs(check, draft.samples)] if draft.samples else []
-    inputs += [f"{len(LENGTHS)} made-up episodes"] if course.episodes else []
-    inputs += [f"a replay of {demo.path.name}"] if demo and course.replay else []
-    plan = Plan(
-        side_files={
-            str(x.relative_to(draft.model.path.parent)): file_digest(x)
-            for x in draft.model.side_files
-        },
+    stand_in = oracle.candidate if oracle and oracle.unoptimized else None
+    randomness = None if check.deterministic else draft.randomness
+    return Plan(
+        side_files=side_digests(draft.model),
         oracle=" and ".join(filter(None, sources)),
-        oracle_target=f"{oracle.candidate.plugin.name}=={oracle.candidate.version}"
-        if oracle and oracle.unoptimized
-        else "",
+        oracle_target=f"{stand_in.plugin.name}=={stand_in.version}" if stand_in else "",
         evidence=digest([*map(file_digest, (*files, *course.episodes, *course.replay))]),
-        inputs="; ".join(inputs),
+        inputs="; ".join(_what_is_fed(draft, course)),
         operators=draft.model.operators,
-        random_operators=draft.randomness.operators
-        if draft.randomness and not check.deterministic
-        else (),
-        spread=spread,
-        problem=problem or course.problem,
+        random_operators=randomness.operators if randomness else (),
+        spread=baseline.spread,
+        problem=baseline.problem or course.problem,
         findings=tuple(draft.findings),
         facts=draft.facts,
         contract=draft.contract,
     )
-    return Trial(plan, _task(draft, plan, files, course), oracle)
+
+
+def _what_is_fed(draft: Draft, course: Course) -> Iterator[str]:
+    if draft.samples:
+        yield describe_inputs(draft.check, draft.samples)
+    if course.episodes:
+        yield f"{len(LENGTHS)} made-up episodes"
+    if draft.check.demo and course.replay:
+        yield f"a replay of {Path(draft.check.demo).name}"
 
 
 def _task(draft: Draft, plan: Plan, files: list[Path], course: Course) -> Task:
@@ -102,10 +98,11 @@ def _task(draft: Draft, plan: Plan, files: list[Path], course: Course) -> Task:
 
 def _read(check: ModelCheck, oracles: Oracles, folder: Path) -> Draft:
     path = Path(check.path)
-    proto = read_proto(path) if check.format == ONNX else None
-    model = describe_opaque(path) if proto is None else describe_model(proto, path)
-    if proto is None:
-        return Draft(check, folder, model, proto, model)
+    if check.format != ONNX:
+        model = describe_opaque(path)
+        return Draft(check, folder, model, proto=None, steady=model)
+    proto = read_proto(path)
+    model = describe_model(proto, path)
 
     def run(variant: Model, feed: Arrays) -> Arrays:
         for reference in oracles.references(check):
@@ -113,7 +110,7 @@ def _read(check: ModelCheck, oracles: Oracles, folder: Path) -> Draft:
         raise UnavailableError("no reference backend is installed")
 
     review = review_model(proto, model, check.subject, run, folder)
-    return Draft(check, folder, model, proto, model, **vars(review))
+    return Draft(check, folder, model, proto, steady=model, **vars(review))
 
 
 def _add_samples(draft: Draft) -> None:
