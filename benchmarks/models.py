@@ -84,7 +84,8 @@ def main() -> None:
         run(python.with_name("registry"), "resolve")
         ours = [python.with_name("registry"), "check-model", *models[:3], "--jobs", "2"]
         peer = set_up_peer(models[:3])
-        run(*ours), run(*peer)  # These fill uv's cache.
+        for command in (ours, peer):  # These fill uv's cache.
+            run(*command)
         cold = fastest({"peer": peer, "ours": [*ours, "--fresh"]}, 3, remove_environments)
         run(*peer)
         warm = fastest({"peer": [*peer, "-R"], "ours": [*ours, "--fresh"], "stored": ours}, 5)

@@ -206,10 +206,8 @@ def growth_for_a_gigabyte(ours: Visitor, index: Index) -> int:
 
 
 def main(seconds: int) -> None:
-    rows, missed = (
-        [["requests a second", "ours", "peer", "ratio", "target", "errors at 200"]],
-        False,
-    )
+    rows = [["requests a second", "ours", "peer", "ratio", "target", "errors at 200"]]
+    missed = False
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         os.environ["REGISTRY_HOME"] = str(folder / "home")

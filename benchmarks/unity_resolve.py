@@ -1,14 +1,11 @@
-"""`registry resolve --check` on a Unity project, against a bare Python start.
-
-python -m benchmarks.unity_resolve
-"""
+"""`registry resolve --check` on a Unity project, against a bare Python start."""
 
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.timing import fastest, holds
 
 ROUNDS = 15
 
@@ -39,23 +36,20 @@ def make_project(folder: Path, size: int) -> Path:
     return folder
 
 
-def seconds(*arguments: str | Path) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        check = ("-m", "registry", "resolve", "--check")
-        commands = [("-c", "pass")]
-        commands += [(*check, make_project(Path(scratch, str(n)), n)) for n in (60, 600)]
-        rounds = [[seconds(*command) for command in commands] for _ in range(ROUNDS)]
-    bare, small, large = map(min, zip(*rounds, strict=True))
-    print(f"bare Python   {bare * 1000:4.0f} ms")
-    print(f"60 packages   {small * 1000:4.0f} ms  {small / bare:.1f} times bare Python (limit 25)")
-    print(f"600 packages  {large * 1000:4.0f} ms  {large / small:.1f} times 60 packages (limit 3)")
-    sys.exit(small > 25 * bare or large > 3 * small)
+        check = [sys.executable, "-m", "registry", "resolve", "--check"]
+        commands = {
+            "bare": [sys.executable, "-c", "pass"],
+            "small": [*check, make_project(Path(scratch, "small"), 60)],
+            "large": [*check, make_project(Path(scratch, "large"), 600)],
+        }
+        seconds = fastest(commands, ROUNDS)
+    verdicts = [
+        holds("60 packages / bare Python", seconds["small"], seconds["bare"], most=25),
+        holds("600 packages / 60 packages", seconds["large"], seconds["small"], most=3),
+    ]
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":

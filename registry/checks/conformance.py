@@ -11,7 +11,7 @@ from registry.checks.settings import Settings
 from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.results.expectations import all_expectations, apply_expectations, own_expectations
-from registry.results.result import Result
+from registry.results.result import Result, suite_of
 from registry.suites.catalogue import BuiltCase, built_cases
 from registry.support.digests import code_digest, digest
 
@@ -84,7 +84,7 @@ def _warn_of_unknown_cases(matrix: Matrix) -> None:
     for expectation in own_expectations(matrix.project):
         try:
             installed().backend(expectation.target.backend)
-            if "*" not in expectation.case.partition("/")[0]:
+            if "*" not in suite_of(expectation.case):
                 select_cases([expectation.case])
         except InputError as error:
             matrix.settings.observer.warn(

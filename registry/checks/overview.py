@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from registry.environments.cache import built_releases
-from registry.hooks.backends import Option, OptionValue
+from registry.hooks.backends import BackendPlugin, Option, OptionValue, StaticBackend
 from registry.hooks.loading import installed
-from registry.packages.python.project import bundled_lock, find_project
+from registry.packages.python.lock import Release
+from registry.packages.python.project import Project, bundled_lock, find_project
 from registry.packages.python.wheels import fits_platform, worker_pythons
 from registry.results.expectations import all_expectations
 from registry.results.store import Store
@@ -48,51 +49,58 @@ def backends(directory: str | os.PathLike[str] = ".") -> list[BackendOverview]:
     built = built_releases()
     with Store() as store:
         tally = store.tally()
-    overviews = []
-    for name, plugin in installed().backends.items():
-        own = project.lock.releases_of(name)
-        locked = own or bundled_lock().releases_of(name)
-        releases = []
-        for release in locked:
-            wheels = filter(fits_platform, release.package(plugin.project).wheels)
-            pythons = sorted(x for x in worker_pythons(wheels) if x <= _NEWEST_LISTED)
-            known = (x.case for x in expectations if x.target.names(name, release.version))
-            overview = ReleaseOverview(
-                release.version,
-                tuple(f"3.{minor}" for minor in pythons),
-                (name, release.version) in built,
-                tally.get((name, release.version), 0),
-                tuple(dict.fromkeys(known)),
-            )
-            releases.append(overview)
-        unlocked = "host" if plugin.oracle else "index"
-        overviews.append(
-            BackendOverview(
-                name,
-                plugin.distribution,
-                plugin.summary,
-                tuple(plugin.formats),
-                plugin.configure(project.options(name)),
-                _help(plugin.options),
-                "project" if own else "bundled" if locked else unlocked,
-                tuple(releases),
-            )
+
+    def release_overview(plugin: BackendPlugin, release: Release) -> ReleaseOverview:
+        key = plugin.name, release.version
+        wheels = filter(fits_platform, release.package(plugin.project).wheels)
+        minors = sorted(x for x in worker_pythons(wheels) if x <= _NEWEST_LISTED)
+        known = (x.case for x in expectations if x.target.names(*key))
+        return ReleaseOverview(
+            version=release.version,
+            pythons=tuple(f"3.{minor}" for minor in minors),
+            built=key in built,
+            stored_results=tally.get(key, 0),
+            expected_failures=tuple(dict.fromkeys(known)),
         )
-    for name, static in installed().static_backends.items():
-        overviews.append(
-            BackendOverview(
-                name,
-                static.distribution,
-                static.summary,
-                (".onnx",),
-                static.configure(project.options(name)),
-                _help(static.options),
-                "documentation",
-                tuple(ReleaseOverview(x, (), False, 0, ()) for x in static.documented()),
-                static=True,
-            )
+
+    def running(plugin: BackendPlugin) -> BackendOverview:
+        source, releases = _locked(plugin, project)
+        return BackendOverview(
+            name=plugin.name,
+            distribution=plugin.distribution,
+            summary=plugin.summary,
+            formats=tuple(plugin.formats),
+            options=plugin.configure(project.options(plugin.name)),
+            option_help=_help(plugin.options),
+            source=source,
+            releases=tuple(release_overview(plugin, release) for release in releases),
         )
-    return overviews
+
+    statics = (_static(backend, project) for backend in installed().static_backends.values())
+    return [*map(running, installed().backends.values()), *statics]
+
+
+def _locked(plugin: BackendPlugin, project: Project) -> tuple[str, list[Release]]:
+    """Where its releases come from, and those of them that are locked."""
+    if releases := project.lock.releases_of(plugin.name):
+        return "project", releases
+    if releases := bundled_lock().releases_of(plugin.name):
+        return "bundled", releases
+    return "host" if plugin.oracle else "index", []
+
+
+def _static(backend: StaticBackend, project: Project) -> BackendOverview:
+    return BackendOverview(
+        name=backend.name,
+        distribution=backend.distribution,
+        summary=backend.summary,
+        formats=(".onnx",),
+        options=backend.configure(project.options(backend.name)),
+        option_help=_help(backend.options),
+        source="documentation",
+        releases=tuple(ReleaseOverview(x, (), False, 0, ()) for x in backend.documented()),
+        static=True,
+    )
 
 
 def _help(options: Mapping[str, Option]) -> dict[str, str]:

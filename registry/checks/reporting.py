@@ -16,7 +16,6 @@ from registry.results import history
 from registry.results.documents import read_document
 from registry.results.merging import merge
 from registry.results.result import Result
-from registry.support.findings import Finding
 
 
 def report(
@@ -43,7 +42,7 @@ def report(
             results = standing_results(recorded, matrix.project, observer)
         if store:
             _import(matrix, given)
-        findings: list[Finding] = [*dict.fromkeys(x for _, own in documents for x in own)]
+        findings = list(dict.fromkeys(x for _, own in documents for x in own))
         safe = dict(sorted(safe_requirements(matrix, results).items()))
         return Report(results, safe, findings)
 

@@ -33,7 +33,7 @@ def public(text: str) -> str:
 def _public_url(url: re.Match[str]) -> str:
     user = f"{url['user']}@" if url["user"] and _is_account(url) else ""
     query = "&".join(pair for pair in (url["query"] or "").split("&") if pair.startswith("path="))
-    return f"{url['scheme']}{user}{url['rest']}{'?' * bool(query)}{query}"
+    return f"{url['scheme']}{user}{url['rest']}" + (f"?{query}" if query else "")
 
 
 def _is_account(url: re.Match[str]) -> bool:
@@ -78,7 +78,9 @@ def reach(host: str) -> Literal["loopback", "internal", "public"]:
             return "loopback"
         named = _PRIVATE_LABELS.intersection([*labels, last]) or host.endswith(_PRIVATE_DOMAINS)
         return "internal" if named or not labels else "public"
-    return "loopback" if address.is_loopback else "public" if address.is_global else "internal"
+    if address.is_loopback:
+        return "loopback"
+    return "public" if address.is_global else "internal"
 
 
 def is_allowed(host: str, patterns: Iterable[str]) -> bool:

@@ -52,9 +52,9 @@ def diff(
     By default ``old`` is HEAD and ``new`` is this project. A path alone is compared with HEAD.
     """
     here = nearest_project(Path()) or Path()
-    if new is None:
-        old, new = ("HEAD", old) if old and os.path.lexists(old) else (old, here)
-    old, new = os.fspath(old or "HEAD"), os.fspath(new)
+    if new is None and old and os.path.lexists(old):
+        old, new = None, old
+    old, new = os.fspath(old or "HEAD"), os.fspath(here if new is None else new)
     project = next((Path(each) for each in (new, old) if os.path.lexists(each)), here)
     after, before = locks_at(new, project), locks_at(old, project)
     if not before.keys() & after.keys():

@@ -40,7 +40,11 @@ def why(name: str, directory: str | os.PathLike[str] = ".") -> list[Explanation]
     The end of a dotted name will do, if only one package has it.
     """
     locks = find_locks(nearest_project(Path(directory)) or Path(directory))
-    graphs = [(x, lock, *each) for x, lock in locks for each in x.read_lock(lock).items()]
+    graphs = [
+        (ecosystem, lock, environment, graph)
+        for ecosystem, lock in locks
+        for environment, graph in ecosystem.read_lock(lock).items()
+    ]
     locked = {n: ecosystem for ecosystem, *_, graph in graphs for n in graph.packages}
     asked = {n: ecosystem for ecosystem, *_, graph in graphs for n in graph.roots}
     name = name.strip()

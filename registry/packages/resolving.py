@@ -44,7 +44,8 @@ def resolve(
 def find_manifests(place: Path) -> list[tuple[Ecosystem, Path]]:
     """The manifests of the project at or above a folder, or the one that ``place`` itself is."""
     ecosystems = installed().ecosystems.values()
-    place, found = nearest_project(place) or place, []
+    place = nearest_project(place) or place
+    found = []
     for ecosystem in ecosystems:
         if place.is_file():
             paths = [place for name in ecosystem.manifests if Path(name).name == place.name]

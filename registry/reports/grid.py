@@ -15,7 +15,7 @@ from registry.results.merging import (
     setup_of,
     version_order,
 )
-from registry.results.result import Result
+from registry.results.result import Result, suite_of
 from registry.support.wording import shell_line
 
 
@@ -62,7 +62,7 @@ class Cell:
     def rerun(self) -> str:
         """The command for the whole cell."""
         case = self.worst.subject
-        whole = f"--suite {case.partition('/')[0]} "
+        whole = f"--suite {suite_of(case)} "
         return rerun_of(self.worst).replace(f"--suite {case} ", whole)
 
 
@@ -122,6 +122,11 @@ def passed_everything(results: Sequence[Result], backend: str) -> list[str]:
     return safe_releases([result for result in results if result.backend == backend])
 
 
+def problem_name(result: Result) -> str:
+    """What to call a result that did not go as it should."""
+    return "unexpected pass" if result.verdict == "pass" else result.verdict
+
+
 def rerun_of(result: Result) -> str:
     """Its own command, or the plainest one if it came from a file that has none."""
     target = f"{result.backend}=={result.version}"
@@ -136,8 +141,8 @@ def _lane(setup: Setup, results: list[Result], setups: Sequence[Setup]) -> Lane:
     members: dict[Row, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in sorted(results, key=gravity, reverse=True):
         is_case = result.kind == "case"
-        row = Row("suite", result.subject.partition("/")[0]) if is_case else None
-        members[row or Row("model", result.subject)][result.version].append(result)
+        row = Row("suite", suite_of(result.subject)) if is_case else Row("model", result.subject)
+        members[row][result.version].append(result)
     cells = {
         row: {version: Cell(alike) for version, alike in members[row].items()}
         for row in sorted(members, key=_row_order)

@@ -15,6 +15,7 @@ from registry.reports.grid import (
     Cell,
     lanes_of,
     passed_everything,
+    problem_name,
     rerun_of,
     rows_of,
     shared_folder,
@@ -24,6 +25,7 @@ from registry.reports.results_text import evidence
 from registry.reports.text import printable
 from registry.results.result import Result
 from registry.support.findings import Finding
+from registry.support.wording import ascii_markup
 
 TITLE = "Compatibility matrix"
 _FOLDER = Path(__file__).with_name("templates")
@@ -81,8 +83,7 @@ def html_report(
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    # ASCII survives whatever encoding stdout has.
-    return page.encode("ascii", "xmlcharrefreplace").decode()
+    return ascii_markup(page)
 
 
 class _Evidence:
@@ -132,8 +133,8 @@ def _suite_facts(cell: Cell) -> Iterator[tuple[str, str]]:
             lines.append(f"listed as an expected failure: {result.reason}")
         if result.status == "failed":
             lines.append(rerun_of(result))
-        label = "unexpected pass" if result.verdict == "pass" else result.verdict
-        yield ("known" if result.expected else label).capitalize(), "\n".join(lines)
+        label = "known" if result.expected else problem_name(result)
+        yield label.capitalize(), "\n".join(lines)
     if others[_MOST_CASES:]:
         yield "More", f"{len(others) - _MOST_CASES} more did not pass; --format json lists them"
 

@@ -10,6 +10,7 @@ from registry.reports.grid import lanes_of
 from registry.reports.results_text import evidence
 from registry.results.result import Result, unchecked_releases
 from registry.support.findings import Finding
+from registry.support.wording import ascii_markup
 
 _NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _ELEMENTS = {
@@ -36,8 +37,7 @@ def junit_report(results: Sequence[Result], findings: Sequence[Finding] = ()) ->
         _name_apart(suite, cases)
     indent(root)
     text = _NOT_XML.sub("\ufffd", tostring(root, encoding="unicode"))
-    # ASCII survives whatever encoding stdout has.
-    return '<?xml version="1.0"?>\n' + text.encode("ascii", "xmlcharrefreplace").decode()
+    return '<?xml version="1.0"?>\n' + ascii_markup(text)
 
 
 def _cases(results: Sequence[Result], findings: Sequence[Finding]) -> Iterator[tuple[str, Element]]:
@@ -60,7 +60,9 @@ def _result_case(result: Result) -> Element:
     name = f"{result.subject} (static)" if result.static else result.subject
     if result.status == "passed":
         return Element("testcase", name=name)
-    lines = [result.message, *evidence(result), *([f"rerun: {result.rerun}"] * bool(result.rerun))]
+    lines = [result.message, *evidence(result)]
+    if result.rerun:
+        lines.append(f"rerun: {result.rerun}")
     if result.reason is not None:
         kind = "expected failure" if result.expected else "unexpected pass"
         lines.insert(0, f"{kind}: {result.reason}")
@@ -80,7 +82,8 @@ def _name_apart(suite: str, cases: Sequence[Element]) -> None:
     for case in cases:
         name = case.attrib["name"]
         seen[name] += 1
-        case.attrib = {"classname": suite, "name": name + f" ({seen[name]})" * (seen[name] > 1)}
+        unique = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        case.attrib = {"classname": suite, "name": unique}
 
 
 def _counts(cases: Sequence[Element]) -> dict[str, str]:

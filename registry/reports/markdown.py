@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from registry.checks.models.check import Report
-from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, rerun_of
+from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, problem_name, rerun_of
 from registry.reports.matrix_text import NO_RESULTS
 from registry.reports.results_text import evidence, summary
 from registry.reports.text import one_line
-from registry.results.result import Result
+from registry.results.result import Result, suite_of
+from registry.support.wording import ascii_markup
 
 _MOST_COLUMNS = 12
 _MOST_PROBLEMS = 40
@@ -30,8 +31,7 @@ def markdown_report(report: Report) -> str:
         ),
         *(part for lane in lanes_of(report.results) for part in _lane(lane)),
     ]
-    # ASCII survives whatever encoding stdout has.
-    return "\n\n".join(filter(None, parts)).encode("ascii", "xmlcharrefreplace").decode()
+    return ascii_markup("\n\n".join(filter(None, parts)))
 
 
 def _safe(report: Report) -> Iterator[str]:
@@ -56,7 +56,7 @@ def _lane(lane: Lane) -> Iterator[str]:
     for result in sorted(lane.results, key=lambda x: x.status != "failed"):
         if result.status in ("failed", "unavailable"):
             whole_suite = result.status == "unavailable" and result.kind == "case"
-            name = result.subject.partition("/")[0] if whole_suite else result.subject
+            name = suite_of(result.subject) if whole_suite else result.subject
             groups[name, result.verdict].append(result)
     yield "\n".join([_problem(name, alike) for (name, _), alike in groups.items()][:_MOST_PROBLEMS])
     if len(groups) > _MOST_PROBLEMS:
@@ -71,10 +71,10 @@ def _cell(cell: Cell | None) -> str:
 
 def _problem(name: str, alike: Sequence[Result]) -> str:
     last = alike[-1]
-    what = "unexpected pass" if last.verdict == "pass" else last.verdict
+    what = problem_name(last) + (" (static)" if last.static else "")
     message = f"listed as an expected failure: {last.reason}" if last.reason else last.message
     versions = _text(", ".join(dict.fromkeys(result.version for result in alike)))
-    lines = [f"- **{what}{' (static)' * last.static}**: {_text(name)} on {versions}"]
+    lines = [f"- **{what}**: {_text(name)} on {versions}"]
     lines += [f"  - {_text(line)}" for line in (message, *evidence(last)) if line.strip()]
     return "\n".join([*lines, f"  - rerun: {_code(rerun_of(last))}"])
 

@@ -1,6 +1,6 @@
 """The matrix for a terminal, with platforms and options kept apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from registry.checks.models.check import Report
@@ -29,7 +29,7 @@ def matrix_text(report: Report) -> str:
 def _lane(lane: Lane) -> Iterator[str]:
     yield one_line(f"== {lane.title}")
     yield from problems([_labelled(result) for result in lane.results if not is_stale(result)])
-    if stale := [row.name for row, x in lane.cells.items() if _has_stale(list(x.values()))]:
+    if stale := [row.name for row, cells in lane.cells.items() if _has_stale(cells.values())]:
         yield paragraph(f"STALE, changed since they were checked: {', '.join(stale)}")
     is_wide = any(len(row.name) > _WIDEST_NAME for row in lane.cells)
     folder = shared_folder(list(lane.cells)) if is_wide else ""
@@ -37,7 +37,8 @@ def _lane(lane: Lane) -> Iterator[str]:
         [row.name.removeprefix(folder), *(_words(cells.get(x)) for x in lane.versions)]
         for row, cells in lane.cells.items()
     ]
-    yield one_line(f"Models are in {folder}") if folder else ""
+    if folder:
+        yield one_line(f"Models are in {folder}")
     yield wide_table([["", *lane.versions], *rows])
 
 
@@ -46,7 +47,7 @@ def _labelled(result: Result) -> Result:
     return replace(result, subject=one_line(subject), rerun=one_line(result.rerun))
 
 
-def _has_stale(cells: Sequence[Cell]) -> bool:
+def _has_stale(cells: Iterable[Cell]) -> bool:
     return any(is_stale(result) for cell in cells for result in cell.results)
 
 

@@ -43,6 +43,11 @@ def error_plot(row: Row, lanes: Sequence[Lane]) -> Plot | None:
     def height(power: float) -> float:
         return round(BOTTOM - (power - low) / (high - low) * (BOTTOM - TOP), 1)
 
+    def level(error: float | None) -> float:
+        if error is None:
+            return NO_VALUE
+        return height(math.log10(error)) if error else EXACT
+
     ticks = [(height(x), f"1e{x}" if x else "1") for x in (low, (low + high) // 2, high)]
     plot = Plot([(NO_VALUE, "no value"), *ticks, (EXACT, "exact")])
     # A lane with few releases still needs room for its name.
@@ -57,10 +62,9 @@ def error_plot(row: Row, lanes: Sequence[Lane]) -> Plot | None:
         for number, version in enumerate(lane.versions):
             cell = lane.cells[row].get(version)
             if cell and ((error := _error(cell)) is not None or cell.state == "failed"):
-                y = NO_VALUE if error is None else height(math.log10(error)) if error else EXACT
                 text = f"{lane.title} {version}: {cell.words}" + (f", {error:.2g}" if error else "")
                 x = round(start + (number + 0.5) * step, 1)
-                plot.lines[-1].append(Point(x, y, cell.state == "failed", text))
+                plot.lines[-1].append(Point(x, level(error), cell.state == "failed", text))
         plot.labels += _labels(lane, lane.place if is_one_backend else lane.backend, start, end)
         plot.dividers.append(round(start, 1))
         start = end

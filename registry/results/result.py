@@ -66,6 +66,11 @@ class Result:
         return "skipped" if self.verdict == "unsupported" and self.kind == "case" else "failed"
 
 
+def suite_of(subject: str) -> str:
+    """The ``writers`` of ``writers/rank-2``."""
+    return subject.partition("/")[0]
+
+
 def exit_code(results: Collection[Result]) -> int:
     """1 if something failed; else 3 if something, or everything on a release, went unchecked."""
     statuses = {result.status for result in results}

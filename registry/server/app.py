@@ -148,20 +148,20 @@ class _Site:
         return PlainTextResponse((await self._overviews.current()).constraints)
 
     async def releases(self, _: Request) -> Response:
-        return _json({"schema": 1, **(await self._overviews.current()).releases()})
+        return _api((await self._overviews.current()).releases())
 
     async def results(self, _: Request) -> Response:
         overview = await self._overviews.current()
         results = [vars(result) for result in overview.results]
-        return _json({"schema": 1, "results": results, "safe": overview.safe})
+        return _api({"results": results, "safe": overview.safe})
 
     async def health(self, _: Request) -> Response:
         """It needs no token, so it gives no cause."""
         try:
             await self._state.evidence()
         except RegistryError:
-            return _json({"schema": 1, "status": "unreadable"}, 503)
-        return _json({"schema": 1, "status": "ok"})
+            return _api({"status": "unreadable"}, 503)
+        return _api({"status": "ok"})
 
 
 def _project(request: Request) -> str:
@@ -192,6 +192,10 @@ def _send(request: Request, body: Body, media_type: str) -> Response:
 
 def _json(document: Mapping[str, Any], status: int = 200) -> Response:
     return Response(json.dumps(document), status, media_type=_JSON)
+
+
+def _api(fields: Mapping[str, Any], status: int = 200) -> Response:
+    return _json({"schema": 1, **fields}, status)
 
 
 async def _failure(_: Request, error: Exception) -> Response:

@@ -75,8 +75,9 @@ def _entry(
     if evidence is None:
         # Nothing can check a candidate that is not a backend.
         everything = Listing(name, files) if files else None
-        verified = (Listing(name, published) if published else None) if own else everything
-        return Entry(everything, verified, index, {})
+        if not own:
+            return Entry(everything, everything, index, {})
+        return Entry(everything, Listing(name, published) if published else None, index, {})
     files = _with_locked_hashes(name, files, evidence)
     wheels = wheels_in(list(files), name)
     judged = {x: standings(evidence.runs.get(x, {}), wheels) for x in rules.guarded[name]}

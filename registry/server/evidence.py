@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from registry.checks.current import Fingerprints
 from registry.checks.standing import latest_by_install, subjects_answered
 from registry.packages.python.pages import Wheel
-from registry.packages.python.wheels import pythons_of
+from registry.packages.python.wheels import platforms_of, pythons_of
 from registry.reports.text import printable
 from registry.results.expectations import Expectation, apply_expectations
 from registry.results.result import Result
@@ -91,7 +91,9 @@ def _standing(runs: Sequence[Run], wheels: Sequence[Wheel]) -> Standing:
     listed = {wheel.file.sha256 for wheel in wheels}
     failed = [run for run in runs if run.failures and not run.is_replaced(listed)]
     barred = {name for run in failed for name in _covered(run, wheels)}
-    barred |= {wheel.file.filename for wheel in wheels if failed and "any" in _platforms(wheel)}
+    barred |= {
+        wheel.file.filename for wheel in wheels if failed and "any" in platforms_of(wheel.suffix)
+    }
     offered: dict[str, set[str]] = {}
     for run in runs:
         is_sound = run.passed and all(run.platform != each.platform for each in failed)
@@ -105,23 +107,19 @@ def _covered(run: Run, wheels: Collection[Wheel]) -> set[str]:
     """The wheels that were checked, and the index's builds for other Pythons on their platform."""
     checked = [wheel for wheel in wheels if wheel.file.sha256 in run.hashes]
     # Beside a wheel for this platform, one for any platform fits but is never installed.
-    checked = [wheel for wheel in checked if "any" not in _platforms(wheel)] or checked
-    platforms = {name for wheel in checked for name in _platforms(wheel)}
+    checked = [wheel for wheel in checked if "any" not in platforms_of(wheel.suffix)] or checked
+    platforms = {name for wheel in checked for name in platforms_of(wheel.suffix)}
     pythons = {minor for wheel in checked for minor in pythons_of(wheel.suffix)}
     siblings = [
         wheel
         for wheel in wheels
         if wheel.file.sha256
         and not wheel.file.url.startswith("file:")  # A local file can be replaced at will.
-        and _platforms(wheel) & platforms
+        and platforms_of(wheel.suffix) & platforms
         and pythons_of(wheel.suffix)
         and pythons.isdisjoint(pythons_of(wheel.suffix))
     ]
     return {wheel.file.filename for wheel in (*checked, *siblings)}
-
-
-def _platforms(wheel: Wheel) -> set[str]:
-    return set(wheel.suffix.rpartition("-")[2].split("."))
 
 
 def _reason(failures: Sequence[Result]) -> str:

@@ -104,8 +104,9 @@ def negotiate(accept: str) -> str | None:
         name, *parameters = (part.strip() for part in entry.split(";"))
         weights[name] = 1.0
         for parameter in parameters:
-            with suppress(ValueError):
-                weights[name] = float(parameter[2:]) if parameter[:2] == "q=" else weights[name]
+            if parameter.startswith("q="):
+                with suppress(ValueError):
+                    weights[name] = float(parameter.removeprefix("q="))
 
     def liking(media_type: str) -> tuple[float, int]:
         """Of types that a client names, the richest wins; a wildcard gets the plainest."""

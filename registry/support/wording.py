@@ -1,4 +1,4 @@
-"""Counts, lists and commands as messages spell them."""
+"""How messages and reports spell counts, lists, commands and other alphabets."""
 
 import re
 import shlex
@@ -19,3 +19,8 @@ def shell_line(words: Iterable[str]) -> str:
         return shlex.join(words)
     plain = re.compile(r"[\w.:/\\=+-]+")
     return " ".join(x if plain.fullmatch(x) else '"' + x.replace('"', '""') + '"' for x in words)
+
+
+def ascii_markup(text: str) -> str:
+    """HTML, XML or Markdown that survives whatever encoding stdout has."""
+    return text.encode("ascii", "xmlcharrefreplace").decode()

@@ -5,7 +5,7 @@ import onnx
 
 from registry import load_backend, load_model
 from registry.runtime.compare import compare
-from registry.suites.drivers.decisions import make_decisions
+from tests.helpers.decisions import make_decisions
 
 
 def check_policies(corpus, folder, decide):

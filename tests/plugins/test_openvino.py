@@ -115,6 +115,6 @@ print(json.dumps({{name: y.tolist() for name, y in outputs.items()}}))
 
 @pytest.mark.corpus
 def test_every_valid_policy_runs_on_the_newest_release(corpus, tmp_path):
-    driver = "registry.suites.drivers.decisions:make_decisions"
+    driver = "tests.helpers.decisions:make_decisions"
     with worker_for(NEWEST) as call:
         check_policies(corpus, tmp_path, lambda path: call(driver, model=path))

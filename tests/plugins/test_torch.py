@@ -19,8 +19,8 @@ from registry.hooks.loading import installed
 from registry.models.building import node
 from registry.runtime import Model, Session
 from registry.runtime.compare import compare
-from registry.suites.drivers.decisions import make_decisions
 from tests.helpers.cases import run_here
+from tests.helpers.decisions import make_decisions
 from tests.helpers.graphs import session, write_graph
 from tests.helpers.public_policies import check_policies
 

@@ -11,9 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 from registry import load_model
 from registry.errors import BoundsError, PolicyError, ShapeError, TensorTypeError
 from registry.runtime import ArraySensor, Runner
-from registry.suites.drivers.decisions import make_decisions
 from registry.suites.small_policy import SmallPolicy
 from tests.helpers.backends import Device
+from tests.helpers.decisions import make_decisions
 
 HYBRID = SmallPolicy(continuous=2, branches=(2, 3))
 RECURRENT = replace(HYBRID, memory=4)

@@ -53,7 +53,7 @@ def test_every_policy_runs_or_has_a_true_reason(corpus, version):
     ran = {}
     with worker_for(f"onnx=={version}") as call:
         for path in paths:
-            function = "registry.suites.drivers.decisions:make_decisions"
+            function = "tests.helpers.decisions:make_decisions"
             if reason := reason_not_to_run(path, version):
                 with pytest.raises(VerdictError) as caught:
                     call(function, model=path)

@@ -36,8 +36,8 @@ def find_releases(package: str, target: StaticTarget) -> list[StaticRelease]:
     else:
         lock = (project / MANIFEST).with_name(LOCK)
         others = ", ".join(f"{x} {version}" for x, version in locked.items() if x != ML_AGENTS)
-        cause = f"{lock} gives no version of {package}{others and f' (it has {others})'}"
-        cause += f"; name one, as in =={known[-1]}"
+        instead = f" (it has {others})" if others else ""
+        cause = f"{lock} gives no version of {package}{instead}; name one, as in =={known[-1]}"
         return [StaticRelease(version=_UNKNOWN, judge=partial(_unavailable, cause))]
     agents = _given_agents(target, locked if package in locked else {})
     return [

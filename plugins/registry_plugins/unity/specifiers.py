@@ -46,7 +46,8 @@ def picked(versions: Iterable[str], pick: str) -> list[str]:
 def _clause(text: str, specifier: str) -> tuple[str, str, str]:
     if match := _CLAUSE.fullmatch(text):
         sign, numbers, tail = match.groups("")
-        if sign in ("==", "!=") if tail == ".*" else parse(_whole(numbers) + tail):
+        is_series = tail == ".*" and sign in ("==", "!=")
+        if is_series or (tail != ".*" and parse(_whole(numbers) + tail)):
             return sign, numbers, tail
     raise InputError(
         f"{specifier!r} is not a version specifier",
@@ -68,7 +69,9 @@ def _admits(sign: str, numbers: str, tail: str, version: Version) -> bool:
     series = tuple(map(int, numbers.split(".")))
     if tail == ".*":
         return (version.to_tuple()[: len(series)] == series) == (sign == "==")
-    bound, version = rank(_whole(numbers) + tail), version if tail else version.finalize_version()
+    bound = rank(_whole(numbers) + tail)
+    if not tail:  # Then a preview counts as its release.
+        version = version.finalize_version()
     if sign == "~=":
         return version >= bound and version.to_tuple()[: len(series) - 1] == series[:-1]
     return bool(_ORDERS[sign](version, bound))

@@ -67,10 +67,15 @@ def matching_offers(
     return matching
 
 
-def _pythons(wheel: Wheel) -> set[int]:
-    declared = SpecifierSet()
+def declared_pythons(wheel: Wheel) -> SpecifierSet | None:
+    """None if its Requires-Python is malformed."""
     with suppress(InvalidSpecifier):
-        declared = SpecifierSet(wheel.file.requires_python or "")
+        return SpecifierSet(wheel.file.requires_python or "")
+    return None
+
+
+def _pythons(wheel: Wheel) -> set[int]:
+    declared = declared_pythons(wheel) or SpecifierSet()
     return {
         minor
         for minor in pythons_of(wheel.suffix)

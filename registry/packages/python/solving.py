@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
@@ -10,7 +9,6 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from registry.errors import ConflictError, UnavailableError
@@ -18,7 +16,7 @@ from registry.hooks.backends import BackendPlugin
 from registry.packages.http import Client
 from registry.packages.python import uv
 from registry.packages.python.indexes import Index, Indexes
-from registry.packages.python.listing import Offer
+from registry.packages.python.listing import Offer, declared_pythons
 from registry.packages.python.lock import DEFAULT_INDEX, Package, Release
 from registry.packages.python.simple import hash_of
 from registry.packages.python.wheels import OLDEST_PYTHON, pythons_of, wheel_suffix
@@ -100,10 +98,7 @@ def solve(
 
 def _oldest_python(offer: Offer, minor: int) -> str:
     """uv reads 3.10 as 3.10.0, and finds no solution for a release that needs 3.10.2."""
-    declared = []
-    for wheel in offer.wheels:
-        with suppress(InvalidSpecifier):
-            declared.append(SpecifierSet(wheel.file.requires_python or ""))
+    declared = [each for each in map(declared_pythons, offer.wheels) if each is not None]
     allowed = (n for n in range(100) if any(f"3.{minor}.{n}" in each for each in declared))
     return f"3.{minor}.{next(allowed, 0)}".removesuffix(".0")
 

@@ -74,10 +74,10 @@ def _authorities() -> dict[str, str]:
     folders = [os.environ.get("SSL_CERT_DIR") or ssl.get_default_verify_paths().capath]
     if bundle and Path(bundle).is_dir():
         folders, bundle = [bundle, *folders], None
-    joined = os.pathsep.join(filter(None, folders))
-    return {"SSL_CERT_FILE": bundle or certifi.where()} | (
-        {"SSL_CERT_DIR": joined} if joined else {}
-    )
+    variables = {"SSL_CERT_FILE": bundle or certifi.where()}
+    if joined := os.pathsep.join(filter(None, folders)):
+        variables["SSL_CERT_DIR"] = joined
+    return variables
 
 
 def _run(arguments: list[str], stdin: str, environment: Mapping[str, str]) -> str:

@@ -34,9 +34,13 @@ def worker_pythons(suffixes: Iterable[str]) -> frozenset[int]:
     )
 
 
+def platforms_of(suffix: str) -> set[str]:
+    return set(suffix.rpartition("-")[2].split("."))
+
+
 @cache
 def fits_platform(suffix: str) -> bool:
-    return not _platforms().isdisjoint(suffix.rpartition("-")[2].split("."))
+    return not _own_platforms().isdisjoint(platforms_of(suffix))
 
 
 def fits(suffix: str, python: int) -> bool:
@@ -45,9 +49,9 @@ def fits(suffix: str, python: int) -> bool:
 
 
 def describe_pythons(pythons: Iterable[int]) -> str:
-    oldest, *_ = ordered = sorted(pythons)
+    ordered = sorted(pythons)
     if ordered[-1] == _HIGHEST_PYTHON:
-        return f"3.{oldest} or later"
+        return f"3.{ordered[0]} or later"
     return " or ".join(f"3.{minor}" for minor in ordered)
 
 
@@ -68,5 +72,5 @@ def _pythons(tag: Tag) -> range:
 
 
 @cache
-def _platforms() -> frozenset[str]:
+def _own_platforms() -> frozenset[str]:
     return frozenset({"any", *platform_tags()})

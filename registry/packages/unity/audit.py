@@ -49,8 +49,9 @@ def _is_unitys(file: Path) -> bool:
         # Every key that matters is ASCII, so this reads UTF-16 and legacy encodings alike.
         text = read_bytes(file).replace(b"\0", b"").decode("latin-1")
     placed = real_path(file.parent).parent.name == "Packages" or Path(f"{file}.meta").exists()
-    signs = placed + bool(_REVERSE_DOMAIN.search(text))
-    return bool(_UNITY_PACKAGE.search(text)) or signs > bool(_NPM_PACKAGE.search(text))
+    signs = [placed, _REVERSE_DOMAIN.search(text)]
+    is_likely = all(signs) if _NPM_PACKAGE.search(text) else any(signs)
+    return is_likely or bool(_UNITY_PACKAGE.search(text))
 
 
 def _is_project_file(file: Path) -> bool:

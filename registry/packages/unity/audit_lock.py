@@ -1,15 +1,14 @@
 """Faults in what a lock holds: against the manifest, the Editor and ML-Agents."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
-from registry.errors import ConflictError, InputError
+from registry.errors import ConflictError
 from registry.hooks.ecosystems import Fault
 from registry.packages.addresses import host_of, is_allowed, reach
 from registry.packages.audit_rules import RESOLVE
 from registry.packages.unity import inference
 from registry.packages.unity.editor import Editor, contradictions
-from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle
+from registry.packages.unity.lock import Entries, Entry, Lock, cycle_text, find_cycle
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.package import Package
 from registry.packages.unity.staleness import select_from_lock, staleness
@@ -32,9 +31,10 @@ def entry_faults(
             fix = "Move to a stable release if there is one."
             yield fault("preview-package", keys, message, fix, "warning")
     if cycle := find_cycle(entries):
-        message = f"dependencies form a cycle: {' -> '.join(cycle)}"
         fix = "Remove one of these dependencies."
-        yield fault("dependency-cycle", ("dependencies", cycle[0]), message, fix, "warning")
+        yield fault(
+            "dependency-cycle", ("dependencies", cycle[0]), cycle_text(cycle), fix, "warning"
+        )
     usual = {n: e for n, e in entries.items() if not (manifest and manifest.overrides_builtin(n))}
     if found := contradictions(editor, usual):
         message = f"the lock contradicts ProjectVersion.txt ({editor}): {'; '.join(found.values())}"
@@ -65,13 +65,7 @@ def stale_faults(
         edited = new and (old is None or (old.depth == 0 and old.version != new.version))
         if doubts and not (edited and name in manifest.requests):
             continue  # A faulty line of the manifest may explain any other difference.
-        if (
-            old
-            and new
-            and old.version == new.version
-            and old.url != new.url
-            and _closed(new, allowed)
-        ):
+        if old and new and _moves_to_internal_host(old, new, allowed):
             continue  # The manifest's registry is the fault, and resolving would only spread it.
         yield lock.document.fault("stale-lock", ("dependencies", name, "version"), reason, RESOLVE)
 
@@ -81,8 +75,10 @@ def _doubts(faults: Sequence[Fault]) -> set[str]:
     return {fault.rule for fault in faults if not fault.rule.endswith("-comma")}
 
 
-def _closed(entry: Entry, allowed: Sequence[str]) -> bool:
-    host = host_of(entry.url or "")
+def _moves_to_internal_host(old: Entry, new: Entry, allowed: Sequence[str]) -> bool:
+    if old.version != new.version or old.url == new.url:
+        return False
+    host = host_of(new.url or "")
     return bool(host) and reach(host) == "internal" and not is_allowed(host, allowed)
 
 
@@ -104,9 +100,7 @@ def inference_faults(
     """Judged by the lock, and by the manifest for what the lock lacks."""
     locked = lock.entries if lock else {}
     entries = {n: Entry(text, "registry") for n, text in manifest.requests.items()} | locked
-    versions: dict[str, str] = {}
-    with suppress(InputError):
-        versions = inference.versions_in(entries, manifest.document.file.parent)
+    versions = inference.readable_versions(entries, manifest.folder)
 
     def fault(rule: str, name: str, message: str, fix: str, severity: Severity) -> Fault:
         document = manifest.document if name in manifest.requests or not lock else lock.document

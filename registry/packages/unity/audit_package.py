@@ -11,7 +11,7 @@ from registry.packages.audit_rules import credential_faults, error_fault
 from registry.packages.unity import versions
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.package import Package
-from registry.packages.unity.specifiers import NAME, flaw, source_of
+from registry.packages.unity.specifiers import NAME, NAME_FIX, flaw, source_of
 from registry.packages.unity.tarballs import read_tarball
 
 PROJECT_FIELDS = (
@@ -91,8 +91,7 @@ def _identity_faults(package: Package) -> Iterator[Fault]:
     named = "name" in (package.document.value or ())
     if named and not (NAME.fullmatch(package.name) and package.name == package.name.lower()):
         message = f"{package.name!r} is not a package name"
-        fix = "Use lower-case letters, digits, dots, - and _, as in com.company.package."
-        yield fault("invalid-name", ("name",), message, fix)
+        yield fault("invalid-name", ("name",), message, NAME_FIX)
     version = package.get(("version",), str, required=True)
     if version is not None and not versions.parse(version):
         message = f"{version!r} is not a SemVer version"

@@ -22,7 +22,12 @@ from registry.packages.unity.lock import REBUILD, Entry, Lock, public_requests
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.package import Package, embedded_files
 from registry.packages.unity.plugin import LOCK
-from registry.packages.unity.project import absent_embedded, local_document, read_editor_version
+from registry.packages.unity.project import (
+    PATH_FIX,
+    absent_embedded,
+    local_document,
+    read_editor_version,
+)
 from registry.packages.unity.specifiers import is_absolute, local_path, source_of
 from registry.packages.unity.versions import EditorVersion
 
@@ -159,8 +164,7 @@ class ProjectAudit:
             self._unwalked.append((package, name))
         if package is None and not is_absolute(text):
             message = f"{name}: there is no package at {text}"
-            fix = "Correct the path, which starts from the Packages folder, or fetch the package."
-            self._found.append(fault("missing-path", keys, message, fix, "warning"))
+            self._found.append(fault("missing-path", keys, message, PATH_FIX, "warning"))
         if package and package.name and package.name != name:
             message = f"the package at {text} is called {package.name}, not {name}"
             self._found.append(fault("name-mismatch", keys, message, "Make the two agree."))

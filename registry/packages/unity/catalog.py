@@ -1,6 +1,6 @@
 """What each version of a package asks for: from the lock where it can be, else its registry."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -61,16 +61,21 @@ class Catalog:
         allowed = [each for each in self.published(name) if allows(strategy, request, each)]
         return allowed[-1] if allowed else request
 
-    def prefetch(self, nodes: Iterable[Node], *, listings: bool = False) -> None:
-        """Fetch at once what will be asked for next. Failures surface when it is asked for."""
-        if self._registries is None or (listings and self._manifest.strategy == "lowest"):
-            return
-        known, ask = (
-            (self._sticks, self.answer) if listings else (self._is_locked, self.dependencies)
-        )
-        wanted = dict(node for node in nodes if not known(*node))
-        with suppress(RegistryError):
-            parallel_map(lambda node: ask(*node), wanted.items(), THREADS)
+    def prefetch(self, nodes: Iterable[Node]) -> None:
+        """Fetch at once the ``dependencies`` that will be asked for next."""
+        self._ask_ahead(self.dependencies, (x for x in nodes if not self._is_locked(*x)))
+
+    def prefetch_answers(self, requests: Iterable[Node]) -> None:
+        """The same for ``answer``."""
+        if self._manifest.strategy != "lowest":
+            self._ask_ahead(self.answer, (x for x in requests if not self._sticks(*x)))
+
+    def _ask_ahead(self, ask: Callable[[str, str], object], nodes: Iterable[Node]) -> None:
+        """One thread a package. A failure surfaces when the question is really asked."""
+        if self._registries is not None:
+            wanted = dict(nodes)
+            with suppress(RegistryError):
+                parallel_map(lambda node: ask(*node), wanted.items(), THREADS)
 
     def _is_locked(self, name: str, version: str) -> bool:
         entry = self.locked.get(name)

@@ -1,10 +1,8 @@
 """What to tell of a lock that is about to be written."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from registry.errors import InputError
 from registry.packages.unity import inference
 from registry.packages.unity.catalog import Node
 from registry.packages.unity.editor import Editor
@@ -36,10 +34,11 @@ def _moves(old: Entry, new: Entry) -> str:
     moves = [f"{old.version} -> {new.version}"] if old.version != new.version else []
     for key in ("source", "url", "hash"):
         before, after = getattr(old, key), getattr(new, key)
-        moves += [f"{key} {before} -> {after}"] if before and after and before != after else []
-    return ", ".join(moves) or (
-        "its dependencies" if old.dependencies != new.dependencies else "its entry"
-    )
+        if before and after and before != after:
+            moves.append(f"{key} {before} -> {after}")
+    if moves:
+        return ", ".join(moves)
+    return "its dependencies" if old.dependencies != new.dependencies else "its entry"
 
 
 def caveats(
@@ -61,15 +60,13 @@ def _misfits(
     editor: EditorVersion | None,
     published: Mapping[Node, EditorVersion],
 ) -> Iterator[str]:
-    versions = {}
-    with suppress(InputError):
-        versions = inference.versions_in(entries, manifest.document.file.parent)
+    versions = inference.readable_versions(entries, manifest.folder)
     known = inference.oldest_editors(versions)
     for name, entry in entries.items():
         oldest = published.get((name, entry.version)) or known.get(name)
         if editor and oldest and editor.is_before(oldest) and entry.source == "registry":
             yield inference.needs_editor(name, entry.version, oldest, editor)
-    for _, _, message, fix in inference.misfits(entries, versions, ()):
+    for _, _, message, fix in inference.misfits(entries, versions):
         yield f"{message}. {fix}"
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from registry.hooks.ecosystems import Fault
 from registry.packages.unity.jsonfile import Document, Keys
-from registry.packages.unity.specifiers import NAME
+from registry.packages.unity.specifiers import NAME, NAME_FIX
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 
@@ -42,8 +42,7 @@ class Fields:
         for name in self.get(("dependencies",), dict) or {}:
             keys = ("dependencies", name)
             if not NAME.fullmatch(name):
-                fix = "Use lower-case letters, digits, dots, - and _, as in com.company.package."
-                self.report("invalid-name", keys, f"{name!r} is not a package name", fix)
+                self.report("invalid-name", keys, f"{name!r} is not a package name", NAME_FIX)
             elif (text := self.get(keys, str)) is not None:
                 found[name] = text
         return found

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from registry.errors import InputError
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.lock import Entries, read_lock
 from registry.packages.unity.package import find_package_json
@@ -55,10 +56,18 @@ def locked_versions(project: Path) -> dict[str, str]:
     One that comes from git, or from a folder that is absent, has no known version and is left out.
     """
     lock = (project / MANIFEST).with_name(LOCK)
-    return versions_in(read_lock(lock), lock.parent) if lock.exists() else {}
+    return _versions_in(read_lock(lock), lock.parent) if lock.exists() else {}
 
 
-def versions_in(entries: Entries, packages: Path) -> dict[str, str]:
+def readable_versions(entries: Entries, packages: Path) -> dict[str, str]:
+    """The same of any entries; none if a package.json cannot be read, which has its own report."""
+    try:
+        return _versions_in(entries, packages)
+    except InputError:
+        return {}
+
+
+def _versions_in(entries: Entries, packages: Path) -> dict[str, str]:
     found = {}
     for name in sorted(entries.keys() & {ML_AGENTS, *ENGINES}):
         entry, document = entries[name], None
@@ -97,7 +106,7 @@ def _since(steps: Mapping[str, _T], version: str) -> _T | None:
 
 
 def misfits(
-    entries: Entries, versions: Mapping[str, str], unsettled: Collection[str]
+    entries: Entries, versions: Mapping[str, str], unsettled: Collection[str] = ()
 ) -> Iterator[tuple[str, Severity, str, str]]:
     """The inference packages that this ML-Agents was not written for, why, and what to do."""
     asked = entries[ML_AGENTS].dependencies if ML_AGENTS in entries else {}

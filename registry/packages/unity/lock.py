@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
@@ -74,6 +74,10 @@ def find_cycle(entries: Entries) -> list[str]:
     except CycleError as error:
         return list(reversed(error.args[1]))
     return []
+
+
+def cycle_text(cycle: Sequence[str]) -> str:
+    return f"dependencies form a cycle: {' -> '.join(cycle)}"
 
 
 def _flaw(name: str, table: Any) -> str | None:

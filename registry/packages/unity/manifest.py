@@ -21,6 +21,8 @@ class ScopedRegistry:
 class Manifest(Fields):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
+        self.folder = document.file.parent
+        """The project's Packages."""
         self.requests: Mapping[str, str] = self._requests()
         """The dependencies that are well-formed."""
         self.registry = self._url(("registry",))

@@ -17,6 +17,7 @@ from registry.packages.unity.versions import EditorVersion
 from registry.support.files import read_text
 
 PROJECT_VERSION = "ProjectSettings/ProjectVersion.txt"
+PATH_FIX = "Correct the path, which starts from the Packages folder, or fetch the package."
 
 
 def find_project(path: Path) -> Path | None:
@@ -45,7 +46,7 @@ def supplied_on_disk(
     manifest: Manifest, locked: Entries, warn: Callable[[str], None]
 ) -> dict[str, Entry]:
     """The embedded packages, folders and tarballs. One that is absent keeps its locked entry."""
-    packages = manifest.document.file.parent
+    packages = manifest.folder
     supplied = _embedded(packages)
     for name, entry in absent_embedded(manifest, locked, supplied).items():
         folder = local_path(packages, entry.version)
@@ -59,7 +60,8 @@ def supplied_on_disk(
 
 def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> dict[str, Entry]:
     """Locked as embedded, but not there: perhaps a submodule, or ignored by git."""
-    absent, packages = {}, manifest.document.file.parent
+    absent = {}
+    packages = manifest.folder
     for name, entry in locked.items():
         folder = local_path(packages, entry.version) if entry.source == "embedded" else None
         if folder is None or name in present or find_package_json(folder):
@@ -139,12 +141,12 @@ def _local(
     manifest: Manifest, name: str, locked: Entry | None, warn: Callable[[str], None]
 ) -> Entry:
     text = manifest.requests[name]
-    if document := local_document(manifest.document.file.parent, text):
+    if document := local_document(manifest.folder, text):
         return package_entry(name, text, document)
     absent = f"{name}: there is no package at {public(text)}"
     if locked is None or (locked.version, locked.source) != (public(text), source_of(text)):
-        fix = "Correct the path, which starts from the Packages folder, or fetch the package."
-        raise_first([manifest.document.fault("missing-path", ("dependencies", name), absent, fix)])
+        keys = ("dependencies", name)
+        raise_first([manifest.document.fault("missing-path", keys, absent, PATH_FIX)])
     assert locked is not None
     warn(f"{absent}; its locked entry stays")
     return locked

@@ -10,7 +10,15 @@ from registry.packages.unity.catalog import THREADS, Catalog
 from registry.packages.unity.changes import caveats, describe_changes
 from registry.packages.unity.editor import Editor, contradictions
 from registry.packages.unity.jsonfile import Document, raise_first
-from registry.packages.unity.lock import Entries, Entry, Lock, find_cycle, render, salvage
+from registry.packages.unity.lock import (
+    Entries,
+    Entry,
+    Lock,
+    cycle_text,
+    find_cycle,
+    render,
+    salvage,
+)
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.plugin import LOCK
 from registry.packages.unity.project import (
@@ -50,7 +58,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
                     "`registry resolve --upgrade` writes it for that Editor"
                 )
             if not reasons and (cycle := find_cycle(locked)):
-                warn(f"dependencies form a cycle: {' -> '.join(cycle)}")
+                warn(cycle_text(cycle))
             return Resolution(lock=path, changes=reasons)
         if foreign:  # It is written in any case, so let it be written for the right Editor.
             editor = Editor(editor.version, locked, upgrade=True)
@@ -150,6 +158,6 @@ def _not_found(name: str, selection: Selection, catalog: Catalog) -> RegistryErr
 def _refuse_cycle(selection: Selection) -> None:
     if cycle := find_cycle(selection.entries):
         raise ConflictError(
-            f"dependencies form a cycle: {' -> '.join(cycle)}{selection.origin(cycle[0])}",
+            cycle_text(cycle) + selection.origin(cycle[0]),
             hint="Remove one of these dependencies, or move to versions without it.",
         )

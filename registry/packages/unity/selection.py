@@ -90,7 +90,7 @@ class Selection:
         while level:
             fetched = [name for name in level if not self._fixed(name)]
             asked = [(n, self._lift(n, r)) for n in fetched for r in self._requests[n].values()]
-            self._catalog.prefetch(filter(lambda node: parse(node[1]), asked), listings=True)
+            self._catalog.prefetch_answers((name, text) for name, text in asked if parse(text))
             versions = {name: self._chosen.get(name) or self._choose(name) for name in fetched}
             self._catalog.prefetch(versions.items())
             following = []

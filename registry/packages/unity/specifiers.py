@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, unquote
 from registry.packages.unity import versions
 
 NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,213}", re.ASCII)
+NAME_FIX = "Use lower-case letters, digits, dots, - and _, as in com.company.package."
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 TARBALLS = (".tgz", ".tar.gz")
 _GIT_URL = re.compile(r"(?:https?|ssh|git)://[^/]+/.*|file://.+|[\w.-]+@[\w.-]+:.+", re.IGNORECASE)

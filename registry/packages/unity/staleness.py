@@ -55,8 +55,9 @@ def staleness(selection: Selection, locked: Entries) -> dict[str, str]:
 def _reasons(name: str, new: Entry, old: Entry | None, selection: Selection) -> Iterator[str]:
     if old is None or old.version != new.version:
         verb = {"embedded": "the project embeds", "builtin": "the Editor ships"}.get(new.source)
-        wish = f"{verb or selection.asker(name) + ' asks for'} {name} {new.version}"
-        yield f"{wish} and the lock {f'has {old.version}' if old else 'lacks it'}"
+        wish = verb or f"{selection.asker(name)} asks for"
+        held = f"has {old.version}" if old else "lacks it"
+        yield f"{wish} {name} {new.version} and the lock {held}"
     elif old.source != new.source:
         yield f"the source of {name} is {new.source} and the lock has {old.source}"
     elif old.url != new.url:

@@ -33,20 +33,16 @@ def generate(
     **given: Any,
 ) -> dict[str, Any]:
     tensor = Tensor(backend, np.full(dims, _STALE, dtype), channels_last)
-    filled = [tensor]
 
     def fill() -> None:
-        filled[0] = _GENERATORS[generator](tensor, **given) or tensor
+        nonlocal tensor
+        tensor = _GENERATORS[generator](tensor, **given) or tensor
 
-    return {"outcome": outcome(fill), "doubled": values(send(Session(backend, model), filled[0]))}
+    return {"outcome": outcome(fill), "doubled": values(send(Session(backend, model), tensor))}
 
 
 def _batch_size(tensor: Tensor, ids: Sequence[int]) -> None:
     generators.batch_size(tensor, Batch(ids))
-
-
-def _sequence_length(tensor: Tensor) -> None:
-    generators.sequence_length(tensor)
 
 
 def _sensors(tensor: Tensor, arrays: Sequence[NDArray[Any]], done: Sequence[bool]) -> None:
@@ -90,7 +86,7 @@ def _table(dtype: type, ids: Sequence[int], rows: Sequence[Sequence[float]]) -> 
 
 _GENERATORS: dict[str, Callable[..., Tensor | None]] = {
     "batch size": _batch_size,
-    "sequence length": _sequence_length,
+    "sequence length": generators.sequence_length,
     "sensors": _sensors,
     "arrays": _arrays,
     "old layout": _old_layout,

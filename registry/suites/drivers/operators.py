@@ -72,7 +72,6 @@ def _blame(on: VerdictError, off: Arrays | VerdictError) -> VerdictError:
 
 
 def _labelled(error: VerdictError, runs: str, *notes: str) -> VerdictError:
-    """Changes the error in place: the worker looks at its cause."""
     error.message = f"{runs}: {error.message}"
     error.detail["notes"] = list(notes)
     return error

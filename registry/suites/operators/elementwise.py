@@ -3,7 +3,7 @@
 from typing import Any
 
 from registry.suites.operators.families import Graph, family
-from registry.suites.operators.terms import Shape, activation, cast, const, fed, op
+from registry.suites.operators.terms import Numbers, Shape, activation, cast, const, fed, op
 
 # Long enough for a vectorised loop and its tail.
 ROW = (2, 19)
@@ -66,7 +66,7 @@ def round_to_even(dtype: str) -> Graph:
     name=["Abs", "Neg", "Sign", "Relu", "Clip", "BitwiseNot"],
     numbers=[("int8", "mixed"), ("int32", "large"), ("int64", "mixed"), ("int64", "large")],
 )
-def unary_of_integers(name: str, numbers: tuple[str, str]) -> Graph:
+def unary_of_integers(name: str, numbers: Numbers) -> Graph:
     return activation(name, fed(ROW, *numbers))
 
 
@@ -87,7 +87,7 @@ def binary(name: str, shapes: tuple[Shape, Shape], dtype: str, second: str) -> G
     name=["Max", "Min", *_COMPARISONS],
     numbers=[("int64", "large"), ("int32", "large"), ("uint8", "limits"), ("float32", "infinite")],
 )
-def ordering(name: str, numbers: tuple[str, str]) -> Graph:
+def ordering(name: str, numbers: Numbers) -> Graph:
     return op[name](fed(ROW, *numbers), fed(ROW, *numbers))
 
 
@@ -177,7 +177,7 @@ def shift(direction: str, dtype: str) -> Graph:
     numbers=[("float32", "wide"), ("float16", "wide"), ("int64", "large"), ("int32", "large")],
     form=["plain", "fed"],
 )
-def clip(bounds: dict[str, int], numbers: tuple[str, str]) -> Graph:
+def clip(bounds: dict[str, int], numbers: Numbers) -> Graph:
     return op.Clip(fed(ROW, *numbers), **bounds)
 
 
@@ -201,7 +201,7 @@ def prelu(slope: Shape) -> Graph:
         ("uint8", "limits"),
     ],
 )
-def where(shapes: list[Shape], numbers: tuple[str, str]) -> Graph:
+def where(shapes: list[Shape], numbers: Numbers) -> Graph:
     return op.Where(fed(shapes[0], "bool"), *(fed(shape, *numbers) for shape in shapes[1:]))
 
 

@@ -6,13 +6,12 @@ import numpy as np
 from onnx import numpy_helper
 
 from registry.suites.operators.families import SHAPED, Graph, family
-from registry.suites.operators.terms import Attributes, Shape, const, fed, op
+from registry.suites.operators.terms import Attributes, Numbers, Shape, const, fed, op
 
 END = 2**63 - 1
 _BLOCK = (3, 4, 5)
 _NUMBERS = [("float32", "mixed"), ("float16", "mixed"), ("int64", "large"), ("bool", "mixed")]
 _FORMS = [*SHAPED, "fed", "folded"]
-Numbers = tuple[str, str]
 
 
 @family(

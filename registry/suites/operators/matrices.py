@@ -185,12 +185,10 @@ def scaled(name: str, place: str, scale: Shape, dtype: str) -> Graph:
 )
 def matmul_batch_norm(shape: Shape, between: str | None, epsilon: float | None) -> Graph:
     y = fed(shape) @ const((4, 3))
-    if between:
-        y = (
-            op.Reshape(y, [-1, 3])
-            if between == "Reshape"
-            else op.Transpose(y, perm=[1, 0, *range(2, len(shape))])
-        )
+    if between == "Reshape":
+        y = op.Reshape(y, [-1, 3])
+    elif between == "Transpose":
+        y = op.Transpose(y, perm=[1, 0, *range(2, len(shape))])
     return batch_norm(y, 3, epsilon=epsilon)
 
 

@@ -8,6 +8,7 @@ import math
 from registry.suites.operators.families import CHAIN, Graph, family
 from registry.suites.operators.terms import (
     Attributes,
+    Numbers,
     Shape,
     Term,
     batch_norm,
@@ -17,7 +18,6 @@ from registry.suites.operators.terms import (
     op,
 )
 
-Numbers = tuple[str, str]
 _CUBE = (2, 4, 4)
 _NUMBERS = [("float32", "mixed"), ("float16", "mixed"), ("float64", "mixed"), ("float32", [2.5])]
 

@@ -27,10 +27,8 @@ def _pair(x: Term, point: Point, step: float = _STEP) -> Term:
 
 def _weights(shape: Shape, axis: int | None = None, dtype: str = "int8") -> Term:
     each = () if axis is None else (shape[axis],)
-    scale, zero = (
-        const(each, values=[1 / 64, 1 / 32, 1 / 128]),
-        const(each, dtype, 0 if dtype == "int8" else 9),
-    )
+    scale = const(each, values=[1 / 64, 1 / 32, 1 / 128])
+    zero = const(each, dtype, 0 if dtype == "int8" else 9)
     return op.DequantizeLinear(const(shape, dtype), scale, zero, axis=axis)
 
 
@@ -229,10 +227,8 @@ def integer_layer(name: str, point: Point) -> Graph:
     atol=_ONE_STEP,
 )
 def blocked_weights(dtype: str, rows: int, zero: int | None) -> Graph:
-    w, scale = (
-        const((rows, 5), dtype, [0, 7, 2, 5, 1, 3, 6]),
-        const((2, 5), values=[0.125, 0.25, 0.5]),
-    )
+    w = const((rows, 5), dtype, [0, 7, 2, 5, 1, 3, 6])
+    scale = const((2, 5), values=[0.125, 0.25, 0.5])
     zeros = None if zero is None else const((2, 5), dtype, zero)
     weights = op.DequantizeLinear(w, scale, x_zero_point=zeros, axis=0, block_size=16)
     return fed((3, rows), values=[1, -1, 0, 1, 1, -1, 0]) @ weights

@@ -2,7 +2,7 @@
 
 from registry.models.formulas.general import REDUCTIONS
 from registry.suites.operators.families import SHAPED, Graph, family
-from registry.suites.operators.terms import Attributes, Shape, const, fed, op
+from registry.suites.operators.terms import Attributes, Numbers, Shape, const, fed, op
 
 _BLOCK = (2, 3, 19)
 
@@ -53,7 +53,7 @@ def empty_set(name: str, attributes: Attributes) -> Graph:
     numbers=[("int32", "large"), ("int64", "mixed"), ("int64", "large")],
     axes=[[-1], [0], None],
 )
-def of_integers(name: str, numbers: tuple[str, str], axes: list[int] | None) -> Graph:
+def of_integers(name: str, numbers: Numbers, axes: list[int] | None) -> Graph:
     return op[name](fed((2, 5) if numbers[0] == "int32" else _BLOCK, *numbers), axes=axes)
 
 
@@ -79,7 +79,7 @@ def whole_results(name: str, dtype: str) -> Graph:
         ("float32", [float("inf")]),
     ],
 )
-def extremes(name: str, numbers: tuple[str, str]) -> Graph:
+def extremes(name: str, numbers: Numbers) -> Graph:
     return op[name](fed((4, 3), *numbers), axes=[1])
 
 
@@ -105,7 +105,7 @@ def far_values(name: str, values: str) -> Graph:
         ("uint8", "limits"),
     ],
 )
-def arg_extreme(name: str, last: int, attributes: Attributes, numbers: tuple[str, str]) -> Graph:
+def arg_extreme(name: str, last: int, attributes: Attributes, numbers: Numbers) -> Graph:
     return op[name](fed(_BLOCK, *numbers), select_last_index=last, **attributes)
 
 
@@ -124,7 +124,7 @@ def arg_extreme(name: str, last: int, attributes: Attributes, numbers: tuple[str
     ],
     form=[*SHAPED, "fed"],
 )
-def top(largest: int, k: int, axis: int, numbers: tuple[str, str]) -> Graph:
+def top(largest: int, k: int, axis: int, numbers: Numbers) -> Graph:
     return op.TopK(fed(_BLOCK, *numbers), [k], axis=axis, largest=largest, outputs=2)
 
 
@@ -159,7 +159,7 @@ def softmax(name: str, axis: int | None) -> Graph:
         ("float64", "mixed"),
     ],
 )
-def steep_softmax(name: str, numbers: tuple[str, str]) -> Graph:
+def steep_softmax(name: str, numbers: Numbers) -> Graph:
     return op[name](fed(_BLOCK, *numbers))
 
 

@@ -45,12 +45,9 @@ def resize_options(attributes: Attributes, scales: list[float]) -> Graph:
     opset=[13, 19],
 )
 def resize_ranks(mode: str, shape: Shape, scale: float, dtype: str) -> Graph:
-    scales = [1.0] * (len(shape) - 1) + [scale]
-    return (
-        op.Resize(fed(shape, dtype), scales=scales, mode=mode)
-        if len(shape) == 4 or (scale, dtype) == (2, "float32")
-        else None
-    )
+    if len(shape) != 4 and (scale, dtype) != (2, "float32"):
+        return None
+    return op.Resize(fed(shape, dtype), scales=[1.0] * (len(shape) - 1) + [scale], mode=mode)
 
 
 @family("resize/tf_crop_and_resize", size=[3, 4], mode=["linear", "nearest"])
@@ -69,9 +66,8 @@ def crop_and_resize(size: int, mode: str) -> Graph:
 )
 def sample(mode: str, padding: str, align_corners: int) -> Graph:
     if (mode, padding) == ("cubic", "border"):
-        return (
-            None  # The reference evaluator clamps the point, where backends clamp each neighbour.
-        )
+        # The reference evaluator clamps the point, where backends clamp each neighbour.
+        return None
     grid = fed((1, 2, 3, 2), values=[-1.3, 0.1, 0.45, 1.2, -0.8, -0.15, 0.9])
     return op.GridSample(
         fed((1, 2, 4, 4)), grid, mode=mode, padding_mode=padding, align_corners=align_corners
@@ -82,10 +78,8 @@ def sample(mode: str, padding: str, align_corners: int) -> Graph:
     "roialign/{coordinates}", coordinates=["half_pixel", "output_half_pixel"], sampling_ratio=[2, 0]
 )
 def regions(coordinates: str, sampling_ratio: int) -> Graph:
-    boxes, images = (
-        fed((2, 4), values=[0.5, 1, 4, 4.5, 2, 0.75, 5, 3.25]),
-        fed((2,), "int64", [1, 0]),
-    )
+    boxes = fed((2, 4), values=[0.5, 1, 4, 4.5, 2, 0.75, 5, 3.25])
+    images = fed((2,), "int64", [1, 0])
     return op.RoiAlign(
         fed((2, 4, 6, 7)),
         boxes,

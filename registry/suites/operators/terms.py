@@ -9,6 +9,8 @@ from onnx import helper
 
 Shape = tuple[int, ...]
 Attributes = dict[str, Any]
+Numbers = tuple[str, Any]
+"""A leaf's ``dtype`` and ``values``."""
 
 
 class Term:

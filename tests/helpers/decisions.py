@@ -1,4 +1,4 @@
-"""Make decision steps with any policy, knowing nothing of it beforehand."""
+"""Make decision steps with any policy, knowing nothing of it beforehand. Workers run it too."""
 
 from __future__ import annotations
 
