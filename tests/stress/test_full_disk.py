@@ -23,9 +23,9 @@ def launcher(tmp_path_factory):
 
 
 def fillings(arena, disk, whole, count=MOMENTS):
-    """Spread over the steps of a whole run, with no room left or a little."""
+    """From the first of a whole run's steps on, with no room left or a little."""
     for number in range(count):
-        step = int((number + arena.random.random()) * len(whole.steps) / count)
+        step = number and int((number + arena.random.random()) * len(whole.steps) / count)
         yield {"fill": str(disk), "step": step, "calls": 0, "room": number % 2 * 3 * 4096}
 
 

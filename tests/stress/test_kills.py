@@ -27,6 +27,7 @@ def kills(arena, name, attempt, first_step=None):
 
     Half fall at any time. Half fall just after a step, since a write is over in a millisecond.
     """
+    attempt(None)  # The first run has steps that no later one has.
     whole, landed, pick = attempt(None), 0, arena.random
     first = whole.steps.index(first_step) if first_step else 0
     for attempts in count():
