@@ -85,12 +85,14 @@ def _constrained(
 ) -> Iterator[tuple[BackendPlugin, Versions]]:
     paths = [*map(Path, settings.constraints)]
     limits = read_constraints(paths, pinnable_projects())
+    if settings.pick not in (None, "all"):
+        settings.observer.warn("with --pick, only some of the allowed releases are checked")
     for plugin, versions in wanted:
         if plugin.project not in limits and not plugin.oracle:
-            cause = f"{', '.join(map(str, paths))}: any release of {plugin.project} is allowed"
-            if not limits:
-                raise InputError(cause, hint="`registry check --pin` writes a pin.")
-            settings.observer.warn(cause)
+            raise InputError(
+                f"{', '.join(map(str, paths))}: any release of {plugin.project} is allowed",
+                hint="`registry check --pin` writes a pin; --backend names the backends to check.",
+            )
         yield plugin, both(versions, limits.get(plugin.project, Versions()))
 
 

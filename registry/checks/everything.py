@@ -35,9 +35,11 @@ def check(
                 hint="List them in registry.toml; `registry init` writes a starter.",
             )
         options = ModelCheck("", backends=given)
-        checks = requested_checks((), options, matrix.project) if manifest.models else []
+        constrained, checks = bool(matrix.settings.constraints), []
+        if manifest.models:
+            checks = requested_checks((), options, matrix.project, constrained=constrained)
         models, more = run_models(matrix, checks)
-        targets = [*manifest.backends, *(x for model in manifest.models for x in model.backends)]
+        targets = [*manifest.backends, *(x for each in checks for x in each.backends)]
         cases = run_cases(matrix, running(matrix, given or targets), select_cases(()))
         report = conclude(matrix, [*cases, *models], [*findings, *more], pin=pin)
         return report if given and not pin else with_pins_judged(matrix, report)

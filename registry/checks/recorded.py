@@ -5,23 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from registry.checks.present import Present
 from registry.checks.standing import gaps, latest_by_install
-from registry.packages.python.project import Project
 from registry.results.merging import as_stale, gravity, setup_of
 from registry.results.result import Result
 from registry.support.observer import Observer
 
 
-def standing_results(
-    recorded: Sequence[Result], project: Project, observer: Observer
-) -> list[Result]:
+def standing_results(recorded: Sequence[Result], now: Present, observer: Observer) -> list[Result]:
     """The latest for each subject, release, platform and options; ``recorded`` is oldest first.
 
     Results for the files as they are now come before any others, so undoing an edit brings them
     back. If there are none, the latest is marked stale.
     """
-    if not recorded:
-        return []
-    now = Present(project, observer)
     histories = defaultdict(list)
     for result in recorded:
         for each in now.named(now.judged(result)):
@@ -48,6 +42,18 @@ def standing_results(
     for subject, noun in gone.items():
         observer.note(f"{subject} is left out, since there is no such {noun} now")
     return _without_leftovers([*results, *_unchecked_models(results, now)], now, observer)
+
+
+def for_the_manifest(results: Sequence[Result], now: Present) -> Iterator[Result]:
+    """What the safe range goes by: an experiment on one release asks nothing of the others."""
+    for backend in dict.fromkeys(result.backend for result in results):
+        own = [x for x in results if x.backend == backend]
+        own = [x for x in own if now.has_own_options(x)] or own
+        listed = [x for x in own if now.is_listed(x)]
+        if not any(x.kind == "model" for x in listed):
+            listed = own
+        failing = {x.version for x in own if x.status == "failed"}
+        yield from (as_stale(x) if x.version in failing else x for x in listed)
 
 
 def _deciding(history: Iterable[Result], wanted: str) -> list[Result]:

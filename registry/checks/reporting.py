@@ -9,7 +9,8 @@ from registry.checks.matrix import Matrix
 from registry.checks.models.check import Report
 from registry.checks.models.request import File
 from registry.checks.models.safe import safe_requirements
-from registry.checks.recorded import standing_results
+from registry.checks.present import Present
+from registry.checks.recorded import for_the_manifest, standing_results
 from registry.checks.settings import Settings
 from registry.errors import InputError
 from registry.results import history
@@ -36,14 +37,17 @@ def report(
                 observer.warn(f"{path} holds no results")
         given = [result for own, _ in documents for result in own]
         if paths:
-            results = merge(given)
+            results = deciding = merge(given)
+        elif recorded := history.recorded(matrix.store, matrix.project.root):
+            now = Present(matrix.project, observer)
+            results = standing_results(recorded, now, observer)
+            deciding = list(for_the_manifest(results, now))
         else:
-            recorded = history.recorded(matrix.store, matrix.project.root)
-            results = standing_results(recorded, matrix.project, observer)
+            return Report([])
         if store:
             _import(matrix, given)
         findings = list(dict.fromkeys(x for _, own in documents for x in own))
-        safe = dict(sorted(safe_requirements(matrix, results).items()))
+        safe = dict(sorted(safe_requirements(matrix, deciding).items()))
         return Report(results, safe, findings)
 
 

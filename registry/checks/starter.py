@@ -10,7 +10,13 @@ from typing import Any
 import tomlkit
 from packaging.version import Version
 
-from registry.checks.models.request import File, ModelCheck, entry_of, requested_checks
+from registry.checks.models.request import (
+    File,
+    ModelCheck,
+    backend_name,
+    entry_of,
+    requested_checks,
+)
 from registry.checks.unity_starter import unity_starter
 from registry.errors import InputError
 from registry.hooks.backends import BackendPlugin, StaticBackend
@@ -129,6 +135,8 @@ def _with_arrays(check: ModelCheck, observer: Observer) -> ModelCheck:
 def _entry(check: ModelCheck, folder: Path) -> dict[str, Any]:
     for file in filter(None, (check.path, *check.inputs, *check.expected, check.demo)):
         open_regular(Path(file)).close()
+    if check.baseline:
+        backend_name(check.baseline)
     if check.prefab and not Path(check.prefab).exists():
         raise InputError("no such file or folder", file=check.prefab)
     entry = entry_of(check, folder)

@@ -3,8 +3,10 @@
 import pytest
 
 from registry import InputError
+from registry.checks.models.pin_findings import broken_bounds
 from registry.checks.models.pinning import write_constraints
 from registry.packages.python.constraints import read_constraints
+from tests.helpers.results import result
 from tests.helpers.toy import verdicts
 
 VERSIONS = ["1.0", "1.1", "1.2", "2.0"]
@@ -27,6 +29,7 @@ def allowed(path):
         ("-c sub/pins.txt\ntoy-runtime\n-e .\n--index-url=x\n./local.whl", ["1.2"]),
         ("--requirement=r.txt\ntoy-runtime==1.0 \\", ["1.0"]),
         ('toy-runtime\ntoy-runtime==1.0; os_name == "nt"', "unlimited"),
+        ('toy-runtime==1.0; sys_platform == "other"\ntoy-runtime-gpu==1.1', "unlimited"),
         ("toy-runtime-gpu==1.0\n# toy-runtime==1.0", "unlimited"),
     ],
 )
@@ -65,7 +68,7 @@ def test_the_gate_follows_the_pin_and_not_the_lock(toy):
     (toy.folder / "constraints.txt").write_text("toy-runtime==1.1.0")
     assert verdicts(toy.json(*gate, code=1)) == {"1.1.0": "mismatch"}
     assert verdicts(toy.json(*gate, "--baseline=toy==1.0.0", code=1)) == {"1.1.0": "mismatch"}
-    (toy.folder / "constraints.txt").write_text("numpy")
+    (toy.folder / "constraints.txt").write_text("numpy\ntorch==2.5.1")
     run = toy.run(*gate)
     assert run.returncode == 2
     assert "constraints.txt: any release of toy-runtime is allowed" in run.stderr
@@ -80,6 +83,18 @@ def test_the_gate_follows_the_pin_and_not_the_lock(toy):
             ["1.0", "1.1"],
         ),
         ("pyproject.toml", '[tool.uv]\nconstraint-dependencies = ["toy-runtime==2"]', ["2.0"]),
+        (
+            "pyproject.toml",
+            'project.dependencies = ["toy-runtime==1"]\n'
+            'tool.uv.override-dependencies = ["toy-runtime==2"]',
+            ["2.0"],
+        ),
+        (
+            "pyproject.toml",
+            'project.optional-dependencies.cpu = ["toy-runtime==1"]\n'
+            'dependency-groups.test = [{include-group = "x"}, "toy-runtime==1.2"]',
+            ["1.0", "1.2"],
+        ),
         ("pyproject.toml", "project = 1\npackage = [1]", "unlimited"),
         ("pylock.toml", '[[packages]]\nname = "toy-runtime"\nversion = "1.1"', ["1.1"]),
         ("pylock.toml", '[[packages]]\nname = "toy-runtime"', "unlimited"),
@@ -113,10 +128,13 @@ def test_check_notices_a_pin_on_a_release_that_it_did_not_pass(toy):
     toy.run("resolve")
     (toy.folder / "requirements.txt").write_text("toy-runtime==1.0")
     (toy.folder / "pyproject.toml").write_text("[not ours")
-    assert findings("--pin", code=0) == {("requirements.txt", "warning", "which was not checked")}
+    assert findings("--pin", code=0) == {
+        ("requirements.txt", "warning", "which this run did not check")
+    }
     (toy.folder / "requirements.txt").replace(toy.folder / "constraints.txt")
-    assert findings(code=1) == {("constraints.txt", "error", "which was not checked")}
+    assert findings(code=1) == {("constraints.txt", "error", "which this run did not check")}
     assert findings("--backend=toy==2.0", code=0) == set()
+    assert findings("--pin", code=1) == {("constraints.txt", "error", "which no release can meet")}
 
 
 def test_a_pin_is_replaced_whatever_was_written_after_its_mark(tmp_path):
@@ -132,3 +150,39 @@ def test_one_model_cannot_set_the_pin_for_all(toy):
     run = toy.run("check-model", "model.onnx", "--pin")
     assert (run.returncode, "not being checked: b.onnx" in run.stderr) == (2, True)
     assert not (toy.folder / "constraints.txt").exists()
+
+
+def test_no_model_is_excused_from_a_release_that_the_file_allows(toy):
+    toy.release("1.0")
+    toy.release("1.1", "skew()")
+    toy.manifest(f'[[models]]\npath = "{toy.model()}"\nbackends = "toy==1.0"')
+    (toy.folder / "r.txt").write_text("toy-runtime<2")
+    assert verdicts(toy.json("check-model", "-c", "r.txt", code=1))["1.1"] == "mismatch"
+    assert verdicts(toy.json("check-model", "-c", "r.txt", "--backend=toy<1.1")) == {"1.0": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("line", "severity"),
+    [
+        ("numpy<2", None),
+        ("numpy==1.26.4", None),
+        ("numpy~=1.24", None),
+        ("", "warning"),
+        ("numpy>=1.26,<2.1", "warning"),
+        ("numpy==2.4.6", "error"),
+        ("numpy>=2", "error"),
+    ],
+)
+def test_a_file_must_keep_the_bounds_that_a_release_does_not_declare(tmp_path, line, severity):
+    (path := tmp_path / "r.txt").write_text(f"onnxruntime==1.18.0\n{line}")
+    found = broken_bounds([path], [result(x, backend="onnx") for x in ("1.18.0", "1.19.2")])
+    assert [x.severity for x in found] == [severity] * bool(severity)
+
+
+def test_a_pass_that_rests_on_little_says_so(toy):
+    toy.release("1.0")
+    (toy.folder / "r.txt").write_text("toy-runtime==1.0\nnumpy>=99")
+    check = ("check-model", toy.model(), "--backend=toy==1.0")
+    found = toy.json(*check, "--baseline=toy==1.0", "-c", "r.txt", code=1)["findings"]
+    assert [x["rule"] for x in found] == ["baseline-only", "pin-breaks-bound"]
+    assert "holds only with mode=fancy" in toy.run(*check, "--pin", "-o", "mode=fancy").stderr

@@ -255,3 +255,17 @@ def test_a_release_that_left_the_lock_is_shown_until_it_is_stale(toy):
     assert report().exit_code == 3
     check_model()
     assert (report().safe, report().exit_code) == ({"toy": "toy-runtime==2.0"}, 0)
+
+
+def test_an_experiment_on_one_release_costs_the_others_nothing(toy):
+    toy.release("1.0", "if mode == 'fancy': skew()")
+    toy.release("1.1")
+    toy.release("1.2", "if 'Abs' in operators: skew()")
+    toy.manifest(f'[backends.toy]\n[[models]]\npath = "{toy.model()}"')
+    toy.run("resolve")
+    check_model()
+    on = {x: ModelCheck("", backends=[f"toy=={x}"]) for x in ("1.0", "1.2")}
+    check_model(options=on["1.0"], settings=Settings(options={"mode": "fancy"}))
+    assert report().safe == {"toy": "toy-runtime>=1.0,<=1.2"}
+    check_model([toy.model("other.onnx", ["Abs"])], options=on["1.2"])
+    assert report().safe == {"toy": "toy-runtime>=1.0,<=1.1"}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from registry.checks.matrix import Matrix
-from registry.checks.models.pinning import constraint_lines, pin_findings, write_constraints
+from registry.checks.models.pin_findings import broken_bounds, unsafe_pins
+from registry.checks.models.pinning import constraint_lines, write_constraints
 from registry.checks.models.request import (
     File,
     ModelCheck,
@@ -47,7 +48,8 @@ def check_model(
 ) -> Report:
     """Check those models, or else the manifest's. ``options``, but for its path, go to each."""
     with Matrix(settings or Settings()) as matrix:
-        checks = requested_checks(models, options, matrix.project)
+        constrained = bool(matrix.settings.constraints)
+        checks = requested_checks(models, options, matrix.project, constrained=constrained)
         if pin:
             _require_every_model(checks, matrix.project)
         report = conclude(matrix, *run_models(matrix, checks), pin=pin)
@@ -81,10 +83,16 @@ def conclude(
     matrix: Matrix, results: Sequence[Result], findings: Sequence[Finding], *, pin: bool
 ) -> Report:
     safe = safe_requirements(matrix, results, refresh=pin)
+    if not matrix.settings.python and (files := [*map(Path, matrix.settings.constraints)]):
+        findings = [*findings, *broken_bounds(files, results)]
     path = matrix.project.root / CONSTRAINTS
     lines = constraint_lines(safe, results) if pin else []
     if lines:
         write_constraints(path, lines)
+        if given := ", ".join(f"{k}={x}" for k, x in matrix.settings.options.items()):
+            matrix.settings.observer.warn(
+                f"the pin holds only with {given}; set that in registry.toml and in production"
+            )
     for backend in (name for name, requirement in safe.items() if pin and requirement is None):
         matrix.settings.observer.warn(f"no {backend} release is safe, so its pin is left as it was")
     if pin and not safe and any(result.static for result in results):
@@ -94,5 +102,5 @@ def conclude(
 
 def with_pins_judged(matrix: Matrix, report: Report) -> Report:
     is_whole = not (matrix.settings.python or matrix.settings.constraints)
-    found = pin_findings(matrix.project.root, report.results, strict=is_whole)
+    found = unsafe_pins(matrix.project.root, report.results, strict=is_whole)
     return replace(report, findings=[*report.findings, *found])

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
@@ -57,7 +58,7 @@ class ModelCheck:
 
     def arguments(self) -> list[str]:
         """As a command line would say it, without the backends."""
-        words = [os.fspath(self.path)]
+        words = [re.sub(r"^-", "./-", os.fspath(self.path))]
         for name, value in _given(self).items():
             if name == "shape":
                 sizes = {key: [x] if isinstance(x, int) else x for key, x in value.items()}
@@ -71,10 +72,19 @@ class ModelCheck:
 
 
 def requested_checks(
-    models: Iterable[File | ModelCheck], template: ModelCheck | None, project: Project
+    models: Iterable[File | ModelCheck],
+    template: ModelCheck | None,
+    project: Project,
+    *,
+    constrained: bool = False,
 ) -> list[ModelCheck]:
-    """The models asked for, or else the manifest's, each with ``template``'s options on top."""
+    """The models asked for, or else the manifest's, each with ``template``'s options on top.
+
+    If ``constrained``, a file chooses the releases, so the manifest excuses no model from any.
+    """
     listed = manifest_checks(project)
+    if constrained:
+        listed = [replace(x, backends=[*map(_any_release, x.backends)]) for x in listed]
     checks = []
     for model in models:
         own = model if isinstance(model, ModelCheck) else ModelCheck(model)
@@ -100,6 +110,11 @@ def files_of(check: ModelCheck) -> list[Path]:
 
 def backend_name(target: str) -> str:
     return installed().any_backend(split_target(target)[0]).name
+
+
+def _any_release(target: str) -> str:
+    name = backend_name(target)
+    return name if name in installed().backends else target
 
 
 def entry_of(check: ModelCheck, folder: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Run models on releases."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ from registry.checks.models.plan import (
 )
 from registry.checks.models.request import ONNX, ModelCheck, entry_of, files_of
 from registry.checks.models.verdicts import explained, sampling_results
+from registry.checks.settings import Settings
 from registry.checks.static import StaticCandidate, judge_statically, running, static_candidates
 from registry.errors import InputError
 from registry.results.result import Result
@@ -59,6 +60,7 @@ def sweep_models(
         for check, candidates, statics in chosen:
             sweep = _planned(matrix, check, candidates, oracles, scratch, always_prepare, known)
             _judge_from_files(sweep, statics)
+            sweep.findings += _self_comparison(sweep, matrix.settings)
             sweeps.append(sweep)
             advance()
     tasks = {
@@ -94,6 +96,19 @@ def _judge_from_files(sweep: Sweep, statics: Sequence[StaticCandidate]) -> None:
             statics, check.subject, plan.facts, plan.operators
         )
         sweep.findings += warnings
+
+
+def _self_comparison(sweep: Sweep, settings: Settings) -> Iterator[Finding]:
+    is_alone = [str(each) for each in sweep.candidates] == [sweep.plan.oracle]
+    if sweep.check.baseline and is_alone and not (settings.python or settings.options):
+        yield Finding(
+            "baseline-only",
+            "warning",
+            sweep.check.subject,
+            None,
+            f"{sweep.plan.oracle} is its own baseline, so a pass shows only that the model runs",
+            "Drop the baseline, to compare it with the reference, or give expected outputs.",
+        )
 
 
 def _planned(

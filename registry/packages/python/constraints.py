@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from registry.errors import InputError
 from registry.packages.python.versions import Versions
@@ -24,7 +25,15 @@ _INCLUDE = re.compile(r"(?:-[rc]|--requirement\b|--constraint\b)[\s=]*(.+)")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LONGEST_LINE = 2000
 _MOST_FILES = _MOST_LINES = 50
-_Line = tuple[Path, int | None, str]
+_OVERRIDE = "override"
+
+
+class _Line(NamedTuple):
+    text: str
+    file: Path
+    number: int | None = None
+    scope: str = ""
+    """Set where it does not always hold, as in an extra."""
 
 
 def read_constraints(paths: Iterable[Path], projects: Collection[str]) -> dict[str, Versions]:
@@ -32,11 +41,11 @@ def read_constraints(paths: Iterable[Path], projects: Collection[str]) -> dict[s
     limits: dict[str, Versions] = {}
     for path in paths:
         is_toml = path.suffix.lower() in (".toml", ".lock")
-        found: dict[str, list[Requirement]] = {}
-        for file, number, line in _toml_lines(path) if is_toml else _lines(path, set()):
-            name = _NAME.match(line)
+        found: dict[str, list[_Line]] = {}
+        for line in _toml_lines(path) if is_toml else _lines(path, set()):
+            name = _NAME.match(line.text)
             if name and (key := canonicalize_name(name[0])) in projects:
-                found.setdefault(key, []).append(_requirement(line, file, number))
+                found.setdefault(key, []).append(line)
         for project, own in found.items():
             if len(own) > _MOST_LINES:
                 raise InputError(f"it names {project} more than {_MOST_LINES} times", file=path)
@@ -58,22 +67,37 @@ def both(these: Versions, those: Versions) -> Versions:
     return Versions(tuple({x & y: None for x in these.alternatives for y in those.alternatives}))
 
 
+def witnesses(*limits: Versions) -> list[Version]:
+    """Versions that fall in every range that those specifiers mark out."""
+    named = [Version("0")]
+    for clause in (x for limit in limits for each in limit.alternatives for x in each):
+        with suppress(InvalidVersion):
+            named.append(Version(clause.version.removesuffix(".*")))
+    return [*named, *(Version(f"{x.base_version}.0.0.0.1") for x in named), Version("99999")]
+
+
 def _toml_lines(path: Path) -> Iterator[_Line]:
-    """A lock's packages, or the dependencies of a pyproject.toml and uv's constraints there."""
+    """A lock's packages, or the requirements in a pyproject.toml."""
     document = parse_toml(read_text(path), path)
-    packages = [*_listed(document, "package"), *_listed(document, "packages")]
+    packages = [*_at(document, list, "package"), *_at(document, list, "packages")]
     for number, package in enumerate(x for x in packages if isinstance(x, dict)):
-        # A lock holds two versions of one package only for different platforms.
-        pin = f"=={package['version']} ; extra == '{number}'" if "version" in package else ""
-        yield path, None, f"{package.get('name', '')}{pin}"
-    for keys in (("project", "dependencies"), ("tool", "uv", "constraint-dependencies")):
-        yield from ((path, None, str(line).strip()) for line in _listed(document, *keys))
+        pin = f"=={package['version']}" if "version" in package else ""
+        yield _Line(f"{package.get('name', '')}{pin}", path, scope=f"package {number}")
+    lists = [
+        ("", ("project", "dependencies")),
+        ("", ("tool", "uv", "constraint-dependencies")),
+        (_OVERRIDE, ("tool", "uv", "override-dependencies")),
+    ]
+    for table in (("project", "optional-dependencies"), ("dependency-groups",)):
+        lists += [(f"{table[-1]} {x}", (*table, x)) for x in _at(document, dict, *table)]
+    for scope, keys in lists:
+        yield from (_Line(str(x).strip(), path, scope=scope) for x in _at(document, list, *keys))
 
 
-def _listed(value: Any, *keys: str) -> list[Any]:
+def _at(value: Any, kind: type, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, list) else []
+    return value if isinstance(value, kind) else kind()
 
 
 def _lines(path: Path, seen: set[Path]) -> Iterator[_Line]:
@@ -93,11 +117,11 @@ def _lines(path: Path, seen: set[Path]) -> Iterator[_Line]:
         if (include := _INCLUDE.fullmatch(line)) and "://" not in line and "\0" not in line:
             yield from _lines(path.parent / include[1].strip("'\""), seen)
         else:
-            yield path, first, line
+            yield _Line(line, path, first)
 
 
-def _requirement(line: str, file: Path, number: int | None) -> Requirement:
-    text = line.partition(" --")[0]
+def _requirement(line: _Line) -> Requirement:
+    text, file, number = line.text.partition(" --")[0], line.file, line.number
     try:
         if len(text) > _LONGEST_LINE:
             raise InvalidRequirement(f"it is longer than {_LONGEST_LINE} characters")
@@ -115,10 +139,24 @@ def _requirement(line: str, file: Path, number: int | None) -> Requirement:
     return requirement
 
 
-def _allowed(requirements: Collection[Requirement]) -> Versions:
-    """Lines with one marker all hold. Each marker stands for some platform or other."""
-    by_marker: dict[str, SpecifierSet] = {}
-    for each in requirements:
-        marker = str(each.marker or "")
-        by_marker[marker] = by_marker.get(marker, SpecifierSet()) & each.specifier
-    return Versions((by_marker[""],) if "" in by_marker else tuple(by_marker.values()))
+def _allowed(lines: Collection[_Line]) -> Versions:
+    """Lines with one scope and marker all hold. Each such condition is met somewhere or other."""
+    lines = [x._replace(scope="") for x in lines if x.scope == _OVERRIDE] or lines
+    requirements = [(line.scope, _requirement(line)) for line in lines]
+    if not any(_applies_here(each) for _, each in requirements):
+        return Versions()
+    conditions: dict[str, SpecifierSet] = {}
+    for scope, each in requirements:
+        condition = f"{scope}{each.marker or ''}"
+        conditions[condition] = conditions.get(condition, SpecifierSet()) & each.specifier
+    return Versions((conditions[""],) if "" in conditions else tuple(conditions.values()))
+
+
+def _applies_here(requirement: Requirement) -> bool:
+    """Under some Python or other."""
+    pythons = [
+        {"python_version": f"3.{x}", "python_full_version": f"3.{x}.9"} for x in range(8, 20)
+    ]
+    with suppress(ValueError, KeyError):
+        return requirement.marker is None or any(map(requirement.marker.evaluate, pythons))
+    return True
