@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from registry.errors import InputError
-from registry.support.files import is_lfs_pointer
 
 
 def refuse_pointer(head: bytes, path: Path | None = None) -> None:
-    if is_lfs_pointer(head):
+    if head.startswith(b"version https://git-lfs"):
         message = "a Git LFS pointer, not the file that it stands for"
         raise InputError(message, file=path, hint="Run `git lfs pull`.")
