@@ -3,6 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+import registry
 from registry.models.building import build_model, node
 
 ROOT = Path(__file__).parents[1]
@@ -42,3 +45,12 @@ def test_links_between_pages_lead_somewhere():
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^python3 .*pytest.*", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert command in (ROOT / ".ci" / "run").read_text()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"timeout": float("nan")}, {"timeout": 0}, {"jobs": -1}, {"pick": "x"}, {"constraints": "a"}],
+)
+def test_settings_that_make_no_sense_are_refused(wrong):
+    with pytest.raises(registry.InputError, match=next(iter(wrong))):
+        registry.Settings(**wrong)

@@ -13,6 +13,7 @@ from registry.errors import InputError
 from registry.packages.resolving import resolve
 from registry.support.findings import Finding
 from registry.support.paths import shown_path
+from registry.support.wording import abridged
 
 _MOST_CHANGES = 8
 
@@ -55,10 +56,7 @@ def _stale_locks(matrix: Matrix) -> Iterator[Finding]:
         observer=settings.observer,
     ):
         if each.changes:
-            shown = "; ".join(each.changes[:_MOST_CHANGES]) + (
-                "; ..." if each.changes[_MOST_CHANGES:] else ""
-            )
-            message = f"the lock is out of date: {shown}"
+            message = f"the lock is out of date: {abridged(each.changes, _MOST_CHANGES, '; ')}"
             yield Finding(
                 "lock-out-of-date",
                 "error",

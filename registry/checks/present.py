@@ -42,7 +42,7 @@ class Present:
         """By the expected failures as they are now, unless it came from who knows what project."""
         if result.kind != "case" or (result.detail.get("imported") and not self.is_listed(result)):
             return result
-        return apply_expectations(replace(result, expected=False, reason=None), self._expectations)
+        return apply_expectations(result, self._expectations)
 
     def named(self, result: Result) -> list[Result]:
         """A model is the same model, however and wherever its path was typed."""

@@ -3,9 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
+from registry.errors import InputError
 from registry.packages.python.versions import Pick
 from registry.support.observer import SILENT, Observer
+
+_LONGEST_TIMEOUT = 86400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +34,13 @@ class Settings:
     offline: bool = False
     mirrors: Mapping[str, str] = field(default_factory=dict)
     observer: Observer = SILENT
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"the timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds")
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError("jobs must be at least 1")
+        if self.pick not in (None, *get_args(Pick)):
+            raise InputError(f"pick must be one of {', '.join(get_args(Pick))}")
+        if isinstance(self.constraints, (str, os.PathLike)):
+            raise InputError("constraints must be a list of files")

@@ -15,6 +15,7 @@ from registry.checks.models.request import (
     ModelCheck,
     backend_name,
     entry_of,
+    files_of,
     requested_checks,
 )
 from registry.checks.unity_starter import unity_starter
@@ -133,8 +134,8 @@ def _with_arrays(check: ModelCheck, observer: Observer) -> ModelCheck:
 
 
 def _entry(check: ModelCheck, folder: Path) -> dict[str, Any]:
-    for file in filter(None, (check.path, *check.inputs, *check.expected, check.demo)):
-        open_regular(Path(file)).close()
+    for file in files_of(check):
+        open_regular(file).close()
     if check.baseline:
         backend_name(check.baseline)
     if check.prefab and not Path(check.prefab).exists():

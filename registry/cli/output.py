@@ -14,7 +14,6 @@ from registry.cli.progress import Display
 from registry.reports.text import fitted, printable
 from registry.support.observer import Observer
 
-SCHEMA = 1
 # Colour only repeats what the words say.
 _COLOURS = {
     "red": r"^(?:FAILED|error)\b|(?<=: )error(?=:)|(?<=  )(?:FAIL \d+|MISMATCH|CRASH|TIMEOUT"
@@ -26,6 +25,8 @@ _COLOURS = {
 
 
 def print_json(document: Mapping[str, Any]) -> None:
+    from registry.results.result import SCHEMA
+
     click.echo(json.dumps({"schema": SCHEMA, **document}, indent=2, default=str))
 
 

@@ -12,6 +12,7 @@ from registry.errors import InputError
 from registry.models.assets import asset_guid
 from registry.models.contract import Contract, actions_text, not_a_policy
 from registry.models.prefabs import Agent, DeclaredSensor, agents_using, read_agents
+from registry.models.samples import shape_text
 from registry.runtime import names
 from registry.support.findings import Finding, Severity
 
@@ -129,7 +130,7 @@ def _sensors(contract: Contract, agent: Agent) -> Iterator[_Fault]:
     for declared, inputs in groups:
         left = _left_over(declared, inputs)
         if left is None:
-            listed = ", ".join(f"{x.name} {_shape_text(x.shape)}" for x in declared)
+            listed = ", ".join(f"{x.name} {shape_text(x.shape)}" for x in declared)
             taken = _inputs_text(contract.observations)
             yield "prefab-sensors", "error", f"its sensors are {listed}; the model takes {taken}"
             return
@@ -168,9 +169,5 @@ def _feeds(sensor: DeclaredSensor, shape: Sequence[int] | None) -> bool:
 
 
 def _inputs_text(inputs: _Shapes) -> str:
-    listed = (f"{name} {_shape_text(shape or ())}" for name, shape in inputs.items())
+    listed = (f"{name} {shape_text(shape or ())}" for name, shape in inputs.items())
     return ", ".join(listed) or "no observation"
-
-
-def _shape_text(shape: Sequence[int | None]) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

@@ -21,7 +21,7 @@ from registry.reports.text import (
 )
 from registry.results.result import Result, spans
 from registry.support.paths import shown_path
-from registry.support.wording import shell_line
+from registry.support.wording import abridged, shell_line
 
 if TYPE_CHECKING:
     from registry.checks.bisect.outcome import Bisection
@@ -65,7 +65,7 @@ def bisection_report(found: "Bisection") -> str:
     if found.reproducer:
         facts.append(["Reproducer", str(found.reproducer)])
     mark = " (static)" if any(x.static for x in found.results) else ""
-    nodes = ", ".join(found.nodes[:_MOST_NODES]) + (", ..." if found.nodes[_MOST_NODES:] else "")
+    nodes = abridged(found.nodes, _MOST_NODES)
     parts = [
         "\n".join(_setups(found.results)),
         findings_text(found.findings),

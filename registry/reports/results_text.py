@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from registry.reports.text import command_line, paragraph, sections, wide_table
-from registry.results.result import Result, Status, unchecked_releases
+from registry.results.result import Result, Status, suite_of, unchecked_releases
 
 _MOST_FAILURES = 40
 
@@ -97,7 +97,7 @@ def evidence(result: Result) -> Iterator[str]:
 def suites_table(results: Sequence[Result]) -> str:
     cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        cells[f"{result.backend} {result.version}"][result.subject.partition("/")[0]].append(result)
+        cells[f"{result.backend} {result.version}"][suite_of(result.subject)].append(result)
     suites = list(dict.fromkeys(suite for row in cells.values() for suite in row))
     rows = [[release, *(_cell(row[x]) for x in suites)] for release, row in cells.items()]
     return wide_table([["", *suites], *rows]) if rows else ""

@@ -11,12 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from registry.errors import InputError
 from registry.hooks.loading import installed
-from registry.results.result import VERDICTS, Result
+from registry.results.result import SCHEMA, VERDICTS, Result
 from registry.support.files import read_text
 from registry.support.findings import Finding, Severity
 from registry.support.parsing import load_json, without_repeats
 
-SCHEMA = 1
 RESULTS_LIMIT = 256 * 2**20
 _HINT = "Give what check, check-backend or check-model printed with --format json."
 _CASE = re.compile(r"([a-z0-9_-]+)/[\w.+=/-]+")

@@ -39,6 +39,9 @@ def all_expectations(project: Project) -> list[Expectation]:
 
 
 def apply_expectations(result: Result, expectations: Iterable[Expectation]) -> Result:
+    """Whatever was expected of the result before is forgotten."""
+    if result.expected or result.reason is not None:
+        result = replace(result, expected=False, reason=None)
     if result.kind != "case" or result.verdict in ("unsupported", "unavailable"):
         return result
     for expectation in expectations:

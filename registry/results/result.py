@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
 
+SCHEMA = 1
+"""The format of every JSON document."""
 VERDICTS = (
     *("pass", "mismatch", "load-error", "run-error"),
     *("crash", "timeout", "unsupported", "unavailable"),

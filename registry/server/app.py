@@ -13,6 +13,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from registry.errors import RegistryError
+from registry.results.result import SCHEMA
 from registry.server import upm
 from registry.server.catalog import Catalog, Entry
 from registry.server.files import FileCache
@@ -195,7 +196,7 @@ def _json(document: Mapping[str, Any], status: int = 200) -> Response:
 
 
 def _api(fields: Mapping[str, Any], status: int = 200) -> Response:
-    return _json({"schema": 1, **fields}, status)
+    return _json({"schema": SCHEMA, **fields}, status)
 
 
 async def _failure(_: Request, error: Exception) -> Response:

@@ -64,7 +64,7 @@ def current_runs(
 ) -> dict[Version, list[Run]]:
     """``results`` are one backend's, in the order that they were recorded."""
     current = [
-        apply_expectations(replace(x, subject=name, expected=False, reason=None), expectations)
+        apply_expectations(replace(x, subject=name), expectations)
         for x in results
         if x.verdict != "unavailable" and not x.static
         for name in subjects_answered(x, asked)

@@ -24,6 +24,7 @@ def command(action: str, targets: tuple[str, ...], older_than: float, output_for
     from registry.environments.environment import environments_folder
     from registry.reports.overview import cache_table
     from registry.reports.text import size_text
+    from registry.support.wording import counted
 
     with console() as observer:
         if action == "prune":
@@ -36,5 +37,5 @@ def command(action: str, targets: tuple[str, ...], older_than: float, output_for
         return
     if entries and action != "size":
         show(cache_table(entries))
-    count = f"{len(entries)} environment{'' if len(entries) == 1 else 's'}, {size_text(size)}"
+    count = f"{counted(len(entries), 'environment')}, {size_text(size)}"
     show(f"Removed {count}" if action == "prune" else f"{count}, in {folder}")
