@@ -94,7 +94,9 @@ def _read(database: sqlite3.Connection, name: str) -> tuple[list[_Row], bool]:
         "FROM history WHERE project = ?"
     )
     found = [*map(_Row._make, database.execute(query, [name]))]
-    rows = [x for x in found if x.checksum == checksum(x.document, name, x.key, x.recorded, x.imported)]
+    rows = [
+        x for x in found if x.checksum == checksum(x.document, name, x.key, x.recorded, x.imported)
+    ]
     total = database.execute("SELECT total FROM totals WHERE project = ?", [name]).fetchone()
     is_whole = len(rows) == len(found) and sum(x.checksum for x in rows) == (total or [0])[0]
     return sorted(rows, key=lambda row: row.recorded), is_whole

@@ -40,6 +40,7 @@ def test_a_failure_says_what_differed_and_how_to_rerun_just_that(toy):
         "  y is 2.0 at [0], not 1.0; 2 of 2 differ\n"
         "  compared with: literal values\n"
         f"  rerun: registry {rerun}\n\n"
+        "To accept a known failure, list it under [[expected-failures]] in registry.toml.\n\n"
         "         signs\ntoy 1.0  ok 3\ntoy 1.1  FAIL 1\n\n5 passed, 1 failed\n"
     )
     (only,) = toy.json(*rerun.split(), code=1)["results"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from packaging.requirements import Requirement
 
 import registry
 from registry import ModelCheck
+from registry.checks.models import oracles
 from registry.models.building import build_model, node
 from tests.helpers.toy import verdicts
 
@@ -181,8 +183,7 @@ class TestRandomModels:
             check(toy.model(operators=["RandomUniformLike"]), "reference", deterministic=True)
 
 
-@pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "pass"), (0.1, "mismatch")])
-def test_a_flipped_choice_is_excused_only_by_a_tie(toy, gap, verdict):
+def flipped_choice(toy, gap):
     toy.release("1.0", 'outputs["label"][:] = 20')
     nodes = [
         node("Abs", "x", "scores"),
@@ -194,7 +195,25 @@ def test_a_flipped_choice_is_excused_only_by_a_tie(toy, gap, verdict):
     )
     (toy.folder / "m.onnx").write_bytes(model)
     inputs = toy.arrays("in.npz", x=np.float32([[0.5 + gap, 0.5, 0]]))
-    assert check("m.onnx", inputs=[inputs]).results[0].verdict == verdict
+    return lambda: check("m.onnx", inputs=[inputs]).results[0].verdict
+
+
+@pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "pass"), (0.1, "mismatch")])
+def test_a_flipped_choice_is_excused_only_by_a_tie(toy, gap, verdict):
+    assert flipped_choice(toy, gap)() == verdict
+
+
+def test_an_oracles_outage_is_not_remembered(toy):
+    verdict, computed = flipped_choice(toy, 1e-6), oracles._computed
+
+    def without_ties(bench, arguments):
+        if arguments["model"].path.name == "ties.onnx":
+            raise registry.UnavailableError("the disk is full")
+        return computed(bench, arguments)
+
+    with mock.patch.object(oracles, "_computed", without_ties):
+        assert verdict() == "mismatch"
+    assert verdict() == "pass"
 
 
 def test_sequence_outputs_are_compared_item_by_item(toy):

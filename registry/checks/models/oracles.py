@@ -9,7 +9,7 @@ from registry.checks.bench import Bench, Task
 from registry.checks.candidates import Candidate
 from registry.checks.matrix import Matrix
 from registry.checks.models.request import ModelCheck
-from registry.errors import HangError, InputError, RunError, VerdictError
+from registry.errors import HangError, InputError, RunError, UnavailableError, VerdictError
 from registry.hooks.loading import installed
 from registry.runtime.model import Model
 
@@ -38,6 +38,8 @@ class Oracles:
         self._open = ExitStack()
         self._benches: dict[Candidate, Bench] = {}
         self._targets: dict[str, list[Candidate]] = {}
+        self.outages = 0
+        """How often one was unavailable, which may not last."""
 
     def __enter__(self) -> Self:
         return self
@@ -81,12 +83,10 @@ class Oracles:
             "disabled": "all" if oracle.unoptimized else disabled,
         }
         try:
-            answers = list(bench.call(_COMPUTE, arguments))
-        except HangError:
+            answers = _computed(bench, arguments)
+        except UnavailableError:
+            self.outages += 1
             raise
-        except VerdictError:
-            bench.stop_worker()
-            answers = list(bench.confirmed(Task(_COMPUTE, arguments)))
         if all(isinstance(answer, str) for answer in answers):
             raise RunError(answers[0])
         return answers
@@ -99,3 +99,13 @@ class Oracles:
             )
             self._targets[target] = self._matrix.candidates([target], settings)
         return self._targets[target]
+
+
+def _computed(bench: Bench, arguments: dict[str, Any]) -> list[Any]:
+    try:
+        return list(bench.call(_COMPUTE, arguments))
+    except HangError:
+        raise
+    except VerdictError:
+        bench.stop_worker()
+        return list(bench.confirmed(Task(_COMPUTE, arguments)))

@@ -135,10 +135,12 @@ def _planned(
         oracles.bench(order[0].candidate).warm_up()  # It starts while onnx is imported here.
     from registry.checks.models.trial import prepare_trial
 
+    outages = oracles.outages
     trial = prepare_trial(check, order, oracles, Path(tempfile.mkdtemp(dir=scratch)))
     matrix.watch(Path(check.path).parent / name for name in trial.plan.side_files)
     matrix.check_unchanged()
-    write_plan(path, trial.plan)
+    if oracles.outages == outages:
+        write_plan(path, trial.plan)
     sweep = Sweep(check, candidates, trial.plan, _subject(check, request, trial.plan), trial)
     known |= matrix.stored(sweep.cells)
     return sweep
