@@ -43,11 +43,6 @@ def is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.is_file()
 
 
-def is_lfs_pointer(head: bytes) -> bool:
-    """Whether a file that starts so is what Git LFS leaves in place of one it has not fetched."""
-    return head.startswith(b"version https://git-lfs")
-
-
 def read_text(path: Path, limit: int = TEXT_LIMIT) -> str:
     """A file's text, without its byte-order mark and with every line ending as a newline."""
     return decode(read_bytes(path, limit), path).replace("\r\n", "\n").replace("\r", "\n")
