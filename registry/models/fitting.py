@@ -12,9 +12,9 @@ from registry.errors import InputError
 from registry.models.assets import asset_guid
 from registry.models.contract import Contract, actions_text, not_a_policy
 from registry.models.prefabs import Agent, DeclaredSensor, agents_using, read_agents
-from registry.models.samples import shape_text
 from registry.runtime import names
 from registry.support.findings import Finding, Severity
+from registry.support.wording import shape_text
 
 _Fault = tuple[str, Severity, str]
 _Shapes = Mapping[str, Sequence[int] | None]

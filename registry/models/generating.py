@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from registry.errors import InputError
 from registry.models.graphs import inferred_specs
 from registry.models.reading import all_nodes
-from registry.models.samples import ARRAYS_LIMIT, Arrays, fits_shape, shape_text
+from registry.models.samples import ARRAYS_LIMIT, Arrays, fits_shape
 from registry.runtime.model import Model, TensorSpec
+from registry.support.wording import shape_text
 
 Sizes = Mapping[str, int | Sequence[int]]
 """A size for a named dimension, or a whole shape for an input."""

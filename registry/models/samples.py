@@ -15,6 +15,7 @@ from registry.errors import InputError
 from registry.runtime.model import TensorSpec
 from registry.support.files import open_regular
 from registry.support.lfs import refuse_pointer
+from registry.support.wording import shape_text
 
 Arrays = dict[str, NDArray[Any]]
 ARRAYS_LIMIT = 4 * 2**30
@@ -167,9 +168,3 @@ def conflicting_dimension(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]
                 first, owner = seen[symbol]
                 return f"dimension {symbol!r} is {first} in {owner!r} but {size} in {spec.name!r}"
     return None
-
-
-def shape_text(shape: Sequence[int | str | None] | None) -> str:
-    if shape is None:
-        return "unknown"
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

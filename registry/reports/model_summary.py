@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from registry.models.contract import actions_text
-from registry.models.samples import shape_text
 from registry.reports.findings import findings_text
 from registry.reports.text import paragraph, printable, size_text, table
 from registry.support.findings import Finding
+from registry.support.wording import shape_text
 
 
 def model_summary_text(model: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""How messages and reports spell counts, lists, commands and other alphabets."""
+"""How messages and reports spell counts, lists, shapes, commands and other alphabets."""
 
 import re
 import shlex
@@ -12,6 +12,12 @@ def counted(count: int, noun: str) -> str:
 
 def abridged(items: Sequence[str], most: int, separator: str = ", ") -> str:
     return separator.join([*items[:most], "..."] if len(items) > most else items)
+
+
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
+    if shape is None:
+        return "unknown"
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def shell_line(words: Iterable[str]) -> str:

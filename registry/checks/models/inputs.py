@@ -9,11 +9,11 @@ import onnx
 from registry.checks.models.request import ModelCheck
 from registry.errors import InputError
 from registry.models.generating import generate_inputs
-from registry.models.samples import Arrays, check_expected, check_inputs, read_samples, shape_text
+from registry.models.samples import Arrays, check_expected, check_inputs, read_samples
 from registry.runtime import wire
 from registry.runtime.model import Model
 from registry.runtime.samples import read_sample
-from registry.support.wording import abridged, counted
+from registry.support.wording import abridged, counted, shape_text
 
 DEFAULT_SAMPLES = 4
 _PLAIN = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}

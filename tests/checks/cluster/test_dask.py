@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
-import psutil
 import pytest
 
 from registry import Settings, check_backend, check_model
@@ -206,6 +205,8 @@ def test_ctrl_c_stops_the_worker_and_it_can_run_what_this_machine_cannot(
     with subprocess.Popen([sys.executable, "-m", "registry", *command]) as client:
         eventually(marker.exists)
         client.send_signal(signal.SIGINT)
+    import psutil  # It comes with Dask.
+
     eventually(lambda: not psutil.Process(worker.pid).children())
 
     monkeypatch.setattr("registry.environments.environment.fits_platform", lambda _: False)
