@@ -99,7 +99,13 @@ class Arena:
     def leftovers(self, *more):
         folders = (self.home, self.toy.folder, *more)
         hidden = [x for folder in folders for x in folder.rglob("*tmp*") if x.name[0] == "."]
-        return [*hidden, *(x for x in self.temporary.iterdir() if x.suffix != ".lock")]
+        return [*hidden, *(x for x in self.temporary.iterdir() if not _is_foreign(x))]
+
+
+def _is_foreign(path):
+    """uv's locks, and the four bytes with which Python tries out the temporary folder."""
+    is_probe = len(path.name) == 8 and path.is_file() and path.read_bytes() in (b"", b"blat")
+    return is_probe or path.suffix == ".lock"
 
 
 def truth(versions=("1.0", "1.1"), subjects=SUBJECTS):
