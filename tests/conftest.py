@@ -19,6 +19,15 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--brief", action="store_true", help="no thorough tests, and fewer kills")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("brief") and item.get_closest_marker("thorough"):
+        pytest.skip("left out by --brief")
+
+
 @pytest.fixture(autouse=True)
 def home(request, tmp_path_factory, monkeypatch):
     """An empty REGISTRY_HOME. Tests of real releases share one, to build each release once."""

@@ -99,6 +99,7 @@ def test_rounding_noise_in_a_real_model_is_no_alarm(corpus):
     assert {result.verdict for result in report.results} == {"pass"}
 
 
+@pytest.mark.thorough
 def test_bisect_explains_a_real_quantised_model(corpus, tmp_path):
     check = minilm(corpus, "model_quantized.onnx", "onnx==1.26.0 || ==1.27.0")
     found = registry.bisect(check, output=tmp_path)

@@ -119,6 +119,7 @@ ONE_TRUTH = truth(["1.1"], SUBJECTS[:-1])
 SOME = ("zeroed", "a folder")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("pattern", "damages"),
     [
@@ -199,6 +200,7 @@ def test_a_cache_restored_with_other_times_is_not_built_again(arena, tmp_path):
         assert (verdicts(run), run.stderr) == (ONE_TRUTH, "")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("pattern", ["archive*/*/*.p*", "archive*/*/*-info/*", "[sw]*/**/*"])
 def test_uvs_cache(arena, pattern):
     arena.succeed("resolve"), arena.run(*ONE)

@@ -22,6 +22,12 @@ WAYS = [
 OLD_PIN = b"requests<3\n"
 
 
+@pytest.fixture(autouse=True)
+def fewer_if_brief(request, monkeypatch):
+    for name in KILLS if request.config.getoption("brief") else ():
+        monkeypatch.setitem(KILLS, name, 2 * len(WAYS))
+
+
 def kills(arena, name, attempt, first_step=None):
     """Yield after each attempt, until enough were cut short between their first step and their end.
 
@@ -31,7 +37,7 @@ def kills(arena, name, attempt, first_step=None):
     whole, landed, pick = attempt(None), 0, arena.random
     first = whole.steps.index(first_step) if first_step else 0
     for attempts in count():
-        assert attempts < 4 * KILLS[name], f"only {landed} kills fell during the work"
+        assert attempts < 20 + 4 * KILLS[name], f"only {landed} kills fell during the work"
         way = WAYS[landed % len(WAYS)]
         if attempts < len(WAYS):  # The last file written is the one that the user keeps.
             last = max(n for n, step in enumerate(whole.steps) if step == "open")
@@ -54,6 +60,7 @@ def kills(arena, name, attempt, first_step=None):
             return
 
 
+@pytest.mark.thorough
 def test_there_are_200():
     assert sum(KILLS.values()) == 200
 
