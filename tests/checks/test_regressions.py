@@ -62,6 +62,7 @@ def test_every_case_gets_its_true_verdict(corpus):
         ("ov_scalar_transpose", ["2024.2.0", "2024.3.0"], 1, 2),
     ],
 )
+@pytest.mark.thorough
 def test_bisect_names_the_true_cause(corpus, tmp_path, case, versions, boundaries, most_nodes):
     folder = corpus / "regressions" / case
     truth = json.loads((folder / "truth.json").read_text())

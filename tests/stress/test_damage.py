@@ -54,6 +54,7 @@ def silently_replace(path, old, new):
 
 
 @pytest.mark.parametrize("pattern", ["solutions/*", "suites/*", "suites/models/*", "models/*"])
+@pytest.mark.thorough
 def test_what_a_check_has_worked_out(arena, pattern):
     arena.toy.manifest((arena.toy.folder / "registry.toml").read_text().replace(">=1", "==1.0"))
     arena.succeed("resolve")
@@ -101,6 +102,7 @@ def test_what_is_known_of_an_interpreter(home, monkeypatch):
 
 
 @pytest.mark.parametrize("hashes", [True, False])
+@pytest.mark.thorough
 def test_what_serve_has_fetched(arena, hashes):
     arena.toy.index.hashes = hashes
     name = arena.toy.index.add("data", "1.0")

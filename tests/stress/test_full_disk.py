@@ -43,6 +43,7 @@ def assert_true_or_unavailable(run):
     return checked != truth()
 
 
+@pytest.mark.thorough
 def test_a_cold_home(arena, monkeypatch):
     arena.succeed("resolve")
     monkeypatch.setenv("UV_CACHE_DIR", str(arena.home / "uv"))

@@ -61,6 +61,7 @@ def test_past_the_limit_is_refused_quickly(name):
 
 
 @pytest.mark.parametrize("name", INSIDE)
+@pytest.mark.thorough
 def test_just_inside_the_limit_finishes(name):
     trial = TRIALS[name]
     _, said = capped(trial.command(past=False), trial.gibibytes, seconds=120 if trial.slow else 15)

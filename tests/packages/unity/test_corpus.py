@@ -32,10 +32,13 @@ def rows(path):
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def test_the_score(corpus):
+@pytest.mark.parametrize(
+    "modes", ["update stale invalid", pytest.param("keep fresh", marks=pytest.mark.thorough)]
+)
+def test_the_score(corpus, modes):
     command = shutil.which("registry", path=Path(sys.executable).parent)
     score = [sys.executable, corpus / "unity/score.py", "--registry", command, "--verbose"]
-    done = subprocess.run(score, capture_output=True, text=True)
+    done = subprocess.run([*score, *modes.split()], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -53,6 +56,7 @@ def test_audit_gives_every_expected_row_and_no_other_error(corpus):
         assert [f.rule for f in findings] == ["misplaced-field"] * (case == "barracuda-upgrade")
 
 
+@pytest.mark.thorough
 def test_the_errors_in_projects_that_are_in_sync_are_the_known_ones(corpus):
     in_sync = {row["case"] for row in rows(corpus / "unity/cases.tsv") if "keep" in row["modes"]}
     findings = audit(corpus / "unity/projects").findings
