@@ -41,8 +41,8 @@ class Upkeep:
         return self._build() == self._started_in
 
     def note_bytecode(self) -> None:
-        """Workers compile what they import, and that can be damaged too."""
-        if self._folder and self._started_in:
+        """After a build or a repair, workers compile what they import. That can be damaged too."""
+        if self._folder and self._started_in and self._is_read:
             find_damage(self._folder)
 
     def _mend(self, *, thorough: bool) -> bool:
