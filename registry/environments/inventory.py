@@ -2,7 +2,9 @@
 
 import base64
 import csv
+import hashlib
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +18,7 @@ from registry.support.scratch import delete
 from registry.support.sealed import read_sealed, write_sealed
 
 _INVENTORY = "registry-inventory"
+_SMALL = 2**18
 _PACKAGES = "/site-packages/"
 Inventory = dict[str, list[str]]
 """By path: a file's size and time, and its hash."""
@@ -121,10 +124,15 @@ def _stamps(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def _hash(folder: Path, name: str) -> str:
-    path = folder / name
     with suppress(InputError, OSError):
-        is_link = _PACKAGES not in name and path.is_symlink()
-        return str(path.readlink()) if is_link else file_digest(path)
+        if _PACKAGES not in name and (folder / name).is_symlink():
+            return str((folder / name).readlink())
+        # Most of the thousands of files are small, and a Path costs more than their hash.
+        status = os.stat(path := f"{folder}/{name}")  # noqa: PTH116
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _SMALL:
+            return file_digest(Path(path))
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return hashlib.sha256(file.read()).hexdigest()
     return "unreadable"
 
 
