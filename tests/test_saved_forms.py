@@ -1,7 +1,6 @@
 """Every text format that we read gives the same answer in each form in which people save it."""
 
 import json
-import os
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,6 +25,7 @@ from registry.packages.unity.upmconfig import Credentials
 from registry.results.documents import read_document
 from registry.support.observer import SILENT
 from tests.helpers import policies
+from tests.helpers.index import forget_installer_settings
 
 URL = "https://packages.example/simple"
 LOCK = Lock({"onnx": bundled_lock().requests["onnx"]}, (bundled_lock().releases_of("onnx")[-1],))
@@ -166,8 +166,7 @@ RECASED = {
 @pytest.fixture(autouse=True)
 def alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in [x for x in os.environ if x.startswith(("UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
+    forget_installer_settings(monkeypatch)
     monkeypatch.setenv("PIP_CONFIG_FILE", "pip.conf")
     monkeypatch.setenv("UPM_USER_CONFIG_FILE", ".upmconfig.toml")
 

@@ -74,9 +74,8 @@ def _build(environment: Environment, recipe: Recipe, indexes: Indexes, observer:
     }
     with scratch_folder(recipe.folder.parent) as scratch:
         draft = scratch / "new"
-        inventory = install(environment, recipe, draft, indexes, observer)
-        (draft / RECORD).write_text(json.dumps(record))
-        write_inventory(draft, inventory)
+        notes = {RECORD: json.dumps(record)}
+        write_inventory(draft, install(environment, recipe, draft, notes, indexes, observer))
         with suppress(FileNotFoundError):
             recipe.folder.rename(scratch / "old")
         draft.rename(recipe.folder)

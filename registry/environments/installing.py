@@ -1,6 +1,6 @@
 """Fill a folder with a recipe's packages, whatever state uv's cache is in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,9 +25,14 @@ _CACHE_FAULTS = ("cache", "failed to install")
 
 
 def install(
-    environment: Environment, recipe: Recipe, draft: Path, indexes: Indexes, observer: Observer
+    environment: Environment,
+    recipe: Recipe,
+    draft: Path,
+    notes: Mapping[str, str],
+    indexes: Indexes,
+    observer: Observer,
 ) -> Inventory:
-    """``draft`` is in a folder that the caller will delete."""
+    """``draft`` is in a folder that the caller will delete. ``notes`` are files to put in it."""
 
     def fill(uncached: Sequence[Package]) -> Inventory:
         delete(draft)
@@ -45,6 +50,8 @@ def install(
             _announce_if_large(environment, usual, indexes, observer)
             _add(draft, usual, indexes)
         _add(draft, uncached, indexes, own_cache)
+        for name, text in notes.items():
+            (draft / name).write_text(text)
         return take_inventory(draft)
 
     try:

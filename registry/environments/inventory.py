@@ -33,9 +33,7 @@ def take_inventory(folder: Path) -> Inventory:
 
 
 def write_inventory(folder: Path, inventory: Inventory) -> None:
-    """Files that have come since it was taken are added."""
-    later = {k: [x, _hash(folder, k)] for k, x in _stamps(folder) if k not in inventory}
-    if not write_sealed(folder / _INVENTORY, inventory | later):
+    if not write_sealed(folder / _INVENTORY, inventory):
         raise UnavailableError(f"cannot write in {folder.parent}; perhaps the disk is full")
 
 

@@ -5,6 +5,7 @@ import hashlib
 import html
 import io
 import json
+import os
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -144,3 +145,8 @@ def serving(tls=None, **options):
             yield index
         finally:
             server.shutdown()
+
+
+def forget_installer_settings(monkeypatch):
+    for name in [x for x in os.environ if x.startswith(("UV_", "PIP_"))]:
+        monkeypatch.delenv(name)

@@ -16,7 +16,7 @@ import numpy as np
 from registry.hooks.loading import installed
 from registry.models.building import build_model, node
 from tests.helpers.cli import registry, registry_json
-from tests.helpers.index import Index, serving
+from tests.helpers.index import Index, forget_installer_settings, serving
 
 PLUGIN = Path(__file__).with_name("toy_plugin")
 _BORROWED = ("numpy", "numpy.libs", "onnxruntime", "onnx", "google", "ml_dtypes")
@@ -98,8 +98,7 @@ def toy_project(tmp_path, monkeypatch):
     for path in (*(site / name for name in _BORROWED), *site.glob("typing_extensions.py")):
         if path.exists():
             (borrowed / path.name).symlink_to(path)
-    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
+    forget_installer_settings(monkeypatch)
     (folder := tmp_path / "project").mkdir()
     with serving() as index:
         index.add("numpy", "2.0", files={"borrowed.pth": f"{borrowed}\n"}, uploaded="2019-01-01")

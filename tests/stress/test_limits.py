@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers.index import forget_installer_settings
 from tests.helpers.oversized import TRIALS
 
 resource = pytest.importorskip("resource")
@@ -22,8 +23,7 @@ INSIDE = [name for name, x in TRIALS.items() if not x.slow or os.getenv("REGISTR
 def alone(tmp_path, monkeypatch):
     """In an empty folder, and with no index but those that a trial makes."""
     monkeypatch.chdir(tmp_path)
-    for name in [x for x in os.environ if x.startswith(("UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
+    forget_installer_settings(monkeypatch)
     monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     # Each thread reserves address space, which would make the cap depend on the machine.

@@ -48,7 +48,8 @@ def unsafe_pins(root: Path, results: Sequence[Result], *, strict: bool) -> Itera
 def broken_bounds(paths: Sequence[Path], results: Sequence[Result]) -> Iterator[Finding]:
     """A release is checked beside the packages of its day, and these files may choose others."""
     needs: dict[str, Result] = {}
-    for result in (x for x in results if not x.static):
+    releases = {(x.backend, x.version): x for x in results if not x.static}
+    for result in releases.values():
         for bound in installed().backend(result.backend).bounds_of(result.version):
             needs[bound] = result
     for bound, result in needs.items():
