@@ -11,6 +11,8 @@ nox.options.download_python = "never"
 
 LOCK = tomllib.loads(Path(__file__).with_name("manifests").joinpath("registry.lock").read_text())
 CPU_TORCH = "torch==2.13.0"
+# What the QUICK models of tests/helpers/real_models.py need. onnxruntime's quantiser uses onnx-ir.
+MODEL_TOOLS = ("huggingface-hub", "onnx-ir", "scikit-learn", "skl2onnx")
 
 
 def locked_releases(*, cuda: bool) -> list[str]:
@@ -83,13 +85,29 @@ def torch(session: nox.Session) -> None:
 @nox.session(default=False)
 def releases(session: nox.Session) -> None:
     """Run the tests that install real releases, peers and the built wheel."""
-    run_tests(session, "(releases or peers) and not (corpus or torch or servers)")
+    run_tests(session, "(releases or peers) and not (corpus or torch or servers or models)")
 
 
 @nox.session(default=False)
 def corpus(session: nox.Session) -> None:
     """Run the tests on the public corpus in ../shared/corpus."""
+    session.install("huggingface-hub")
     run_tests(session, "corpus and not (torch or servers)")
+
+
+@nox.session(default=False)
+def models(session: nox.Session) -> None:
+    """Download or export real models, and run the tests on them."""
+    install_torch(session)
+    session.install("optimum-onnx", "sentence-transformers", *MODEL_TOOLS)
+    run_tests(session, "models")
+
+
+@nox.session(name="models-quick", default=False)
+def models_quick(session: nox.Session) -> None:
+    """Run the tests on the few real models that are quick and need no torch."""
+    session.install(*MODEL_TOOLS)
+    run_tests(session, "models and not thorough")
 
 
 @nox.session(default=False)
@@ -115,8 +133,10 @@ def fuzz(session: nox.Session) -> None:
 @nox.session(default=False)
 def benchmarks(session: nox.Session) -> None:
     """Run the named scripts in benchmarks/, as in `nox -s benchmarks -- startup`."""
-    if "recordings" in session.posargs:
+    if {"recordings", "real_models"}.intersection(session.posargs):
         install_torch(session)
-    session.install("-e", ".[test]", "psutil")
+    if "real_models" in session.posargs:
+        session.install("optimum-onnx")
+    session.install("-e", ".[test]", "psutil", *MODEL_TOOLS)
     for name in session.posargs or ["startup", "suites", "models"]:
         session.run("python", "-m", f"benchmarks.{name}")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import UV, fastest, holds, installed, run
-from registry.models.building import build_model, node
+from registry.formats.onnx.building import build_model, node
 
 RELEASES = ["1.18.1", "1.20.1", "1.22.1", "1.24.4", "1.26.0", "1.28.0", "1.30.0", "1.32.0"]
 NOXFILE = f"""
@@ -91,9 +91,9 @@ def main() -> None:
         warm = fastest({"peer": [*peer, "-R"], "ours": [*ours, "--fresh"], "stored": ours}, 5)
         few, many = (min(time_and_memory(python, models[:n]) for _ in range(3)) for n in (3, 30))
     verdicts = [
-        holds("peer / ours, on built environments", warm["peer"], warm["ours"], least=4),
+        holds("peer / ours, on built environments", warm["peer"], warm["ours"], least=5),
         holds("peer / ours, building from a warm cache", cold["peer"], cold["ours"], least=3),
-        holds("peer / ours from stored results", warm["peer"], warm["stored"], least=15),
+        holds("peer / ours from stored results", warm["peer"], warm["stored"], least=25),
         holds("30 models / 3 models, in seconds", many[0], few[0], most=10),
         holds("30 models / 3 models, in the host's MB", many[1], few[1], most=1.1),
     ]

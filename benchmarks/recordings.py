@@ -22,7 +22,8 @@ from typing import NamedTuple
 import numpy as np
 
 from registry import load_backend, load_model
-from registry.recordings import DemoReader, Encoder, framing, messages, read_demo, to_tensor
+from registry.mlagents.recordings import framing, messages
+from registry.recordings import DemoReader, Encoder, read_demo, to_tensor
 from registry.reports.text import table
 from registry.runtime import ArraySensor, Runner
 from tests.helpers.trainer import ask_trainer

@@ -25,10 +25,10 @@ import httpx
 import platformdirs
 import psutil
 
-from registry.checks.current import current_fingerprints
-from registry.models.building import build_model, node
-from registry.packages.python import uv
-from registry.packages.python.project import find_project
+from registry.checks.required import required_checks
+from registry.formats.onnx.building import build_model, node
+from registry.packages import uv
+from registry.project.project import find_project
 from registry.reports.text import table
 from registry.results import history
 from registry.results.result import Result
@@ -72,7 +72,7 @@ def make_project(folder: Path, index: Index) -> None:
     manifest = f'indexes.default = "{index.url}"\nbackends.onnx = {{}}\n[[models]]\npath = "m.onnx"'
     write(folder / "registry.toml", manifest)
     (folder / "m.onnx").write_bytes(model)
-    asked = current_fingerprints(find_project(folder))["onnx"]
+    asked = required_checks(find_project(folder))["onnx"]
     results, noise = [], random.Random(0).randbytes(FILE_SIZE)
     for version in (f"1.{number}.0" for number in range(RELEASES)):
         for platform, tag in PLATFORMS.items():
@@ -96,8 +96,8 @@ def make_project(folder: Path, index: Index) -> None:
         members |= {"package/noise": noise} if version == "1.0.0" else {}
         tarball(folder / "packages" / f"com.acme.kit-{version}.tgz", members)
     index.add("noise", "1.0", files={"noise": noise})
-    with Store() as store:
-        history.record(store, folder, results)
+    store = Store()
+    history.record(store, folder, results)
 
 
 @contextmanager

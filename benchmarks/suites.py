@@ -5,8 +5,8 @@ import sys
 import registry
 from benchmarks.timing import fastest, holds, installed, run
 from registry.environments.environment import python_in
-from registry.suites.catalogue import built_cases
-from registry.suites.probe import PROBE
+from registry.formats.known import probe_for
+from registry.hooks.loading import installed as plugins
 
 ONE_MODEL = """
 import sys, numpy, onnxruntime
@@ -17,7 +17,7 @@ session.run(None, {"x": numpy.ones((1, 2), "float32")})
 with installed() as python:
     check = [python.with_name("registry"), "check-backend", "--fresh"]
     run(*check, "onnx")
-    model = built_cases(PROBE)[0].models["model"].path
+    model = probe_for(plugins().backend("onnx"))[0].path
     built = {each.version: python_in(each.path) for each in registry.cached_environments()}
     commands = {"all": [*check, "onnx"], "one job": [*check, "onnx", "--jobs", "1"]}
     for version, interpreter in built.items():

@@ -2,5 +2,5 @@
 
 from registry._public import exports
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__, __getattr__, __dir__ = exports(__name__)

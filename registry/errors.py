@@ -11,6 +11,8 @@ RegistryError
     BoundsError         a write or read outside its target
     VerdictError        a backend failed; each kind stands for one verdict
         LoadError, RunError, UnsupportedError, MismatchError, CrashError, HangError
+
+``describe`` puts any other exception on one line, for use in a message.
 """
 
 from __future__ import annotations

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def home(request, tmp_path_factory, monkeypatch):
     """An empty REGISTRY_HOME. Tests of real releases share one, to build each release once."""
-    if any(map(request.node.get_closest_marker, ("releases", "corpus"))):
+    if any(map(request.node.get_closest_marker, ("releases", "corpus", "models"))):
         folder = Path(os.environ.get("REGISTRY_HOME") or tmp_path_factory.getbasetemp() / "shared")
     else:
         folder = tmp_path_factory.mktemp("home")
@@ -52,6 +53,58 @@ def toy(tmp_path, monkeypatch):
 
     with toy_project(tmp_path, monkeypatch) as project:
         yield project
+
+
+@pytest.fixture
+def planted(monkeypatch):
+    """Install the backends that plant a fault in whatever they load."""
+    from registry.hooks.loading import installed
+
+    monkeypatch.syspath_prepend(Path(__file__).parent / "helpers" / "planted_plugin")
+    installed.cache_clear()
+    yield
+    installed.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: while it is open, the main thread can start no other event loop."""
+    from tests.helpers.browser import chromium
+
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def tabs(browser, tmp_path):
+    from tests.helpers.browser import Tabs
+
+    opened = Tabs(browser, tmp_path)
+    yield opened
+    opened.close()
+    assert opened.surprises == []
+
+
+@pytest.fixture(scope="session")
+def launcher(tmp_path_factory):
+    from tests.helpers.launcher import launching
+    from tests.helpers.toy import PLUGIN
+
+    if sys.platform != "linux":
+        pytest.skip("the launcher needs Linux")
+    with launching(tmp_path_factory.mktemp("logs"), PLUGIN) as running:
+        yield running
+
+
+@pytest.fixture
+def arena(toy, home, launcher, tmp_path, monkeypatch, request):
+    """REGISTRY_STRESS_SEED chooses other moments and other bytes."""
+    from tests.helpers.arena import Arena
+
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    seed = request.node.name + os.environ.get("REGISTRY_STRESS_SEED", "")
+    return Arena(toy, home, temporary, launcher, seed)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import registry
-from registry.models.building import build_model, node
+from registry.formats.onnx.building import build_model, node
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "api.md").read_text()

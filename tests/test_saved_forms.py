@@ -7,21 +7,21 @@ from unittest.mock import patch
 import pytest
 from click.testing import CliRunner
 
-from registry.checks.models.pinning import write_constraints
+from registry.checks.pin_file import write_constraints
 from registry.cli.main import cli
-from registry.models.assets import asset_guid
-from registry.models.prefabs import read_agents
+from registry.mlagents.prefabs.agents import read_agents
 from registry.packages.audit_config import find_config
 from registry.packages.auditing import audit
 from registry.packages.pip_config import pip_setting
 from registry.packages.python.constraints import read_constraints
-from registry.packages.python.lock import Lock, read_lock, render_lock
-from registry.packages.python.manifest import read_manifest
-from registry.packages.python.project import bundled_lock
-from registry.packages.python.uv_config import uv_index
+from registry.packages.unity.assets import asset_guid
 from registry.packages.unity.jsonfile import Document
 from registry.packages.unity.project import read_editor_version
-from registry.packages.unity.upmconfig import Credentials
+from registry.packages.unity.upmconfig import UpmConfig
+from registry.packages.uv_config import uv_index
+from registry.project.lock import Lock, read_lock, render_lock
+from registry.project.manifest import read_manifest
+from registry.project.project import bundled_lock
 from registry.results.documents import read_document
 from registry.support.observer import SILENT
 from tests.helpers import policies
@@ -113,7 +113,7 @@ FORMATS = {
     "upmconfig": (
         ".upmconfig.toml",
         f'[npmAuth."{URL}"]\ntoken = "abc"\n',
-        lambda _: Credentials().find(URL).header,
+        lambda _: UpmConfig().find(URL).header,
         "Bearer abc",
     ),
     "prefab": ("a.prefab", ASSET, scene, [("Walker", (5, 8))]),

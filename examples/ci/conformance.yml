@@ -1,4 +1,4 @@
-# One job for each locked release on each system, merged into one matrix. See docs/ci.md.
+# One job for each locked release on each system, merged into one matrix. See docs/pinning.md.
 name: conformance
 
 on:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 DETECTOR = """
@@ -31,5 +30,3 @@ folder = Path(__file__).with_name("models")
 folder.mkdir(exist_ok=True)
 onnx.save(onnx.parser.parse_model(DETECTOR), folder / "detector.onnx")
 onnx.save(onnx.parser.parse_model(RANKER), folder / "ranker.onnx")
-views = [0, 12, 4_000, 250_000, 7_000_000, 2_200_000_000, 3_100_000_000, 90]
-np.savez(folder / "ranker.inputs.npz", views=np.array(views, np.int64))

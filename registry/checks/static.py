@@ -1,101 +1,105 @@
-"""Verdicts from what a backend documents. Nothing runs, so they are never stored or recorded."""
+"""Verdicts from what a backend documents. Nothing runs, so they are never cached or recorded."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-from registry.checks.candidates import Candidate
-from registry.checks.matrix import Matrix
-from registry.checks.settings import Settings
+from registry.checks.subjects import ModelSubject
 from registry.errors import UnavailableError, VerdictError
-from registry.hooks.backends import ModelFacts, StaticBackend, StaticRelease, StaticTarget
+from registry.execution.executor import Executor
+from registry.execution.releases import Release
+from registry.hooks.backends import StaticBackend, StaticRelease, StaticTarget
 from registry.hooks.loading import installed
-from registry.packages.python.project import Project
-from registry.packages.python.versions import split_target
-from registry.results.result import Result
+from registry.project.model_check import backend_name
+from registry.project.targets import split_target
+from registry.results.result import Evidence, Result
 from registry.support.findings import Finding
 
 ORACLE = "its documentation"
 
 
-@dataclass(frozen=True)
-class StaticCandidate:
-    backend: StaticBackend
-    release: StaticRelease
-    target: StaticTarget
+def is_static(target: str) -> bool:
+    return backend_name(target) in installed().static_backends
 
 
-def static_backend(target: str) -> StaticBackend | None:
-    backend = installed().any_backend(split_target(target)[0])
-    return backend if isinstance(backend, StaticBackend) else None
-
-
-def running(matrix: Matrix, targets: Sequence[str]) -> list[Candidate]:
-    """The releases of the targets that are not static."""
-    statics = list(filter(None, map(static_backend, targets)))
-    options = {
-        name: value
-        for name, value in matrix.settings.options.items()
-        if not any(name in backend.options for backend in statics)
-        or any(name in backend.options for backend in installed().backends.values())
-    }
-    others = [target for target in targets if not static_backend(target)]
+def running_releases(targets: Sequence[str], executor: Executor) -> list[Release]:
+    """Return the releases of the targets that are not static."""
+    plugins, settings = installed(), executor.settings
+    statics = [plugins.static_backends[backend_name(text)] for text in filter(is_static, targets)]
+    options = {}
+    for name, value in settings.options.items():
+        is_for_static = any(backend.has_option(name) for backend in statics)
+        if not is_for_static or any(
+            plugin.has_option(name) for plugin in plugins.backends.values()
+        ):
+            options[name] = value
+    others = [target for target in targets if not is_static(target)]
     if statics and not others:
-        statics[0].configure(options)
-    return matrix.candidates(others, replace(matrix.settings, options=options))
-
-
-def static_candidates(
-    targets: Iterable[str], model: Path, project: Project, settings: Settings
-) -> list[StaticCandidate]:
-    """Those of the static targets. A bare name means what the manifest asks for, if anything."""
-    found: dict[str, dict[str, StaticCandidate]] = {}
-    for text in targets:
-        if (backend := static_backend(text)) is None:
-            continue
-        versions, pick = split_target(text)[1], settings.pick or "all"
-        entry = project.manifest.backends.get(backend.name) if project.manifest else None
-        if entry and not versions:
-            versions, pick = entry.versions, settings.pick or entry.pick
-        given = {name: x for name, x in settings.options.items() if name in backend.options}
-        target = StaticTarget(
-            versions=versions,
-            pick=pick,
-            options=backend.configure({**project.options(backend.name), **given}),
-            folders=[model.absolute().parent, Path(settings.directory)],
-        )
-        for release in backend.releases(target):
-            candidate = StaticCandidate(backend, release, target)
-            found.setdefault(backend.name, {})[release.version] = candidate
-    return [candidate for releases in found.values() for candidate in releases.values()]
+        statics[0].configure(options)  # This raises for an option that nothing takes.
+    return executor.releases(others, replace(settings, options=options))
 
 
 def judge_statically(
-    candidates: Sequence[StaticCandidate], subject: str, facts: ModelFacts, operators: Sequence[str]
+    subject: ModelSubject, executor: Executor
 ) -> tuple[list[Result], list[Finding]]:
+    """Judge a model on each release of its static targets."""
+    if subject.facts is None:
+        return [], []
+    by_backend: dict[str, dict[str, tuple[StaticRelease, StaticTarget]]] = {}
+    for text in filter(is_static, subject.check.backends):
+        backend = installed().static_backends[backend_name(text)]
+        target = _target(backend, split_target(text)[1], subject, executor)
+        for release in backend.releases(target):
+            by_backend.setdefault(backend.name, {})[release.version] = release, target
+
     results, findings = [], []
-    for candidate in candidates:
-        verdict, message, detail = "pass", "nothing in its documentation rules the model out", {}
-        try:
-            warnings = candidate.release.judge(facts)
-        except VerdictError as error:
-            verdict, message, detail = error.verdict, error.message, error.detail
-        except UnavailableError as error:
-            verdict, message = "unavailable", str(error)
-        else:
-            findings += [Finding(rule, "warning", subject, None, x) for rule, x in warnings.items()]
-        result = Result(
-            backend=candidate.backend.name,
-            version=candidate.release.version,
-            subject=subject,
-            kind="model",
-            verdict=verdict,
-            message=f"static check: {message}",
-            oracle=ORACLE,
-            operators=tuple(operators),
-            static=True,
-            detail=detail,
-            options=candidate.target.options,
-        )
-        results.append(result)
+    for name, releases in by_backend.items():
+        for release, target in releases.values():
+            verdict, message = "pass", "nothing in its documentation rules the model out"
+            detail = Evidence()
+            try:
+                for rule, warning in release.judge(subject.facts).items():
+                    findings.append(subject.check.warning(rule, warning))
+            except VerdictError as error:
+                verdict, message = error.verdict, error.message
+                detail = cast(Evidence, error.detail)
+            except UnavailableError as error:
+                verdict, message = "unavailable", str(error)
+            if release.caveat:
+                message += f" ({release.caveat})"
+                note = Finding("undocumented-release", "note", subject.name, None, release.caveat)
+                findings.append(note)
+            result = Result(
+                backend=name,
+                version=release.version,
+                subject=subject.name,
+                kind="model",
+                verdict=verdict,
+                message=f"static check: {message}",
+                oracle=ORACLE,
+                operators=subject.operators,
+                static=True,
+                detail=detail,
+                options=target.options,
+            )
+            results.append(result)
     return results, list(dict.fromkeys(findings))
+
+
+def _target(
+    backend: StaticBackend, versions: str, subject: ModelSubject, executor: Executor
+) -> StaticTarget:
+    """Describe what is asked for. A bare name means what the manifest asks for, if anything."""
+    project, settings = executor.project, executor.settings
+    pick = settings.pick or "all"
+    entry = project.manifest.backends.get(backend.name) if project.manifest else None
+    if entry and not versions:
+        versions, pick = entry.versions, settings.pick or entry.pick
+    options = backend.overridden(project.options(backend.name), settings.options)
+    return StaticTarget(
+        versions=versions,
+        pick=pick,
+        options=backend.keywords(backend.overridden(options, subject.options)),
+        folders=[Path(subject.check.path).absolute().parent, Path(settings.directory)],
+    )

@@ -9,23 +9,28 @@ import click
 from registry.cli import completing, options
 
 if TYPE_CHECKING:
-    from registry.checks.models.check import Report
-    from registry.checks.settings import Settings
+    from registry.project.settings import Settings
+    from registry.results.report import Report
     from registry.results.result import Result
     from registry.support.findings import Finding
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def key_values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def key_values(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    # An option's value may hold an equals sign, and so may the name of a model's input.
+    split = str.partition if option.name == "options" else str.rpartition
+    values = {}
     for pair in pairs:
-        if "=" not in pair:
+        name, equals, value = split(pair, "=")
+        if not equals:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE")
-    return {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in pairs)}
+        values[name.strip()] = value
+    return values
 
 
 class Number(click.FloatRange):
-    """A range of floats that keeps NaN out."""
+    """A range of floats that refuses NaN and infinity."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if str(value).strip().lstrip("+-").lower() in ("nan", "inf", "infinity"):
@@ -38,16 +43,17 @@ pick = click.option(
     type=click.Choice(["all", "minor", "latest"], case_sensitive=False),
     help="Which of the matching releases: all, each series' last patch, or the newest.",
 )
+constraints = click.option(
+    "--constraints",
+    "-c",
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="Check just what this requirements file, pyproject.toml or lock allows.",
+)
 _SETTINGS = [
     pick,
-    click.option(
-        "--constraints",
-        "-c",
-        multiple=True,
-        type=click.Path(),
-        metavar="FILE",
-        help="Check just what this requirements file, pyproject.toml or lock allows.",
-    ),
+    constraints,
     click.option(
         "--python",
         type=click.Path(),
@@ -68,7 +74,7 @@ _SETTINGS = [
         "--timeout",
         type=Number(0, 86400, min_open=True),
         metavar="SECONDS",
-        help="How long one case or model may take (default 120).",
+        help="How long one load, run or case may take (default 120).",
     ),
     click.option(
         "--jobs",
@@ -92,9 +98,9 @@ def settings_options(command: _F) -> _F:
 
 @contextmanager
 def settings_from(values: Mapping[str, Any]) -> Iterator["Settings"]:
-    """The settings that those options gave, with progress going to the console."""
-    from registry.checks.settings import Settings
+    """Yield the settings that those options gave, with progress going to the console."""
     from registry.cli.output import console
+    from registry.project.settings import Settings
 
     with console() as observer:
         given = {name: value for name, value in values.items() if value is not None}
@@ -108,12 +114,14 @@ def print_results(
     findings: Sequence["Finding"] | None = None,
     **fields: Any,
 ) -> None:
-    """``fields`` go into the JSON document beside the results."""
+    """Print results in that format. ``fields`` go into the JSON document beside them."""
     from registry.cli.output import print_json, show
+    from registry.results.result import json_entry
 
     if output_format == "json":
-        fields |= {} if findings is None else {"findings": [*map(vars, findings)]}
-        print_json({"results": [*map(vars, results)], **fields})
+        if findings is not None:
+            fields["findings"] = list(map(vars, findings))
+        print_json({"results": list(map(json_entry, results)), **fields})
     elif output_format == "junit":
         from registry.reports.junit import junit_report
 

@@ -19,15 +19,17 @@ def suites(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
 
     names = list(installed().suites)
     if "/" in typed:
-        from registry.checks.conformance import select_cases
+        from registry.suites.catalogue import select_cases
 
         with suppress(RegistryError):
-            names = [case.subject for case in select_cases([typed.partition("/")[0]])]
+            names = [case.name for case in select_cases([typed.partition("/")[0]])]
     return [name for name in names if name.startswith(typed)]
 
 
 def backend_options(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
     from registry.hooks.loading import installed
 
-    names = {name for plugin in installed().backends.values() for name in plugin.options}
+    names: set[str] = set()
+    for plugin in installed().backends.values():
+        names.update(plugin.options)
     return [f"{name}=" for name in sorted(names) if name.startswith(typed)]

@@ -55,6 +55,9 @@ class _Commands(click.Group):
 def cli() -> None:
     """Find the releases of an inference backend that run your models correctly.
 
+    \b
+    Start with: registry record -- python app.py && registry check
+
     Exit codes: 0 all is well; 1 a check failed; 2 bad usage or input; 3 something could not be
     checked.
     """
@@ -63,12 +66,13 @@ def cli() -> None:
 def main() -> None:
     # A cancelled CI job and a closed terminal clean up just as Ctrl-C does, except under nohup.
     for name in ("SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # Collecting during imports and again at exit finds little, and is a fifth of a short run.
+    # Collecting garbage during imports and at exit finds little, and is a fifth of a short run.
     gc.set_threshold(50_000)
     try:
         cli(prog_name="registry", color=False if os.environ.get("NO_COLOR") else None)

@@ -10,7 +10,7 @@ from registry.cli import completing
 from registry.cli.checking import Number, key_values
 
 if TYPE_CHECKING:
-    from registry.checks.models.request import ModelCheck
+    from registry.project.model_check import ModelCheck
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -23,22 +23,23 @@ def _shapes(
         words = re.split(r"\s*[xX,]\s*", text.strip(" []()"))
         if not all(word.isdecimal() and len(word) < 19 for word in words):
             raise click.BadParameter(f"{text!r} is not a size such as 8, or a shape such as 1x3x8")
-        shapes[name] = [*map(int, words)] if words[1:] else int(words[0])
+        sizes = [int(word) for word in words]
+        shapes[name] = sizes if len(sizes) > 1 else sizes[0]
     return shapes
 
 
 def _files(name: str, description: str) -> Callable[[_F], _F]:
-    return click.option(name, multiple=True, type=click.Path(), metavar="NPZ", help=description)
+    return click.option(name, multiple=True, type=click.Path(), metavar="PATH", help=description)
 
 
 def _once(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
-    if values[1:]:
+    if len(values) > 1:
         raise click.BadParameter("give it once; in registry.toml, each model has its own")
     return values[0] if values else None
 
 
 def _single(name: str, **details: Any) -> Callable[[_F], _F]:
-    """click would silently keep the last of several."""
+    """Make an option that may be given only once. click would silently keep the last."""
     return click.option(name, multiple=True, callback=_once, **details)
 
 
@@ -58,20 +59,20 @@ backends = click.option(
 )
 _OPTIONS = [
     backends,
-    _files("--inputs", "A sample's inputs; by default they are generated."),
+    _files("--inputs", "An .npz, .npy or .json file, or a test_data_set_N folder."),
     _files("--expected", "The right outputs for each --inputs."),
     _single(
         "--baseline",
         metavar="TARGET",
         shell_complete=completing.targets,
-        help="The release to compare the others with.",
+        help="Say how far the others move from this release.",
     ),
     _single(
         "--demo", type=click.Path(), metavar="FILE", help="Replay this recording through a policy."
     ),
     prefab,
-    click.option("--rtol", type=Number(0), metavar="X", help="Relative tolerance (float32: 1e-3)."),
-    click.option("--atol", type=Number(0), metavar="X", help="Absolute tolerance (float32: 1e-4)."),
+    click.option("--rtol", type=Number(0), metavar="X", help="Your own relative tolerance."),
+    click.option("--atol", type=Number(0), metavar="X", help="Your own absolute tolerance."),
     click.option(
         "--shape",
         multiple=True,
@@ -88,6 +89,14 @@ _OPTIONS = [
 pin = click.option("--pin", is_flag=True, help="Write the safe releases to constraints.txt.")
 
 
+def limits(command: _F) -> _F:
+    for name, text in {"memory": "peak memory", "slowdown": "time of a run"}.items():
+        description = f"Fail a release whose {text} is over X times the baseline's."
+        option = click.option(f"--max-{name}", type=Number(1), metavar="X", help=description)
+        command = option(command)
+    return command
+
+
 def model_options(command: _F) -> _F:
     for option in reversed(_OPTIONS):
         command = option(command)
@@ -98,7 +107,8 @@ def take_check(values: dict[str, Any], path: str = "") -> "ModelCheck":
     """Remove those options' values from ``values``, and return the check that they describe."""
     from dataclasses import fields
 
-    from registry.checks.models.request import ModelCheck
+    from registry.project.model_check import ModelCheck
 
-    names = [each.name for each in fields(ModelCheck) if each.name in values]
+    # --option is for every model and suite, and so belongs to the settings.
+    names = {field.name for field in fields(ModelCheck) if field.name in values} - {"options"}
     return ModelCheck(path, **{name: values.pop(name) for name in names})

@@ -9,7 +9,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def output_format(*others: str) -> Callable[[_F], _F]:
-    """``--format``, with text, JSON and ``others``; the command gets ``output_format``."""
+    """Make the option ``--format``, with the choices text, json and ``others``."""
     return click.option(
         "--format",
         "output_format",

@@ -17,9 +17,9 @@ from registry.support.observer import Observer
 # Colour only repeats what the words say.
 _COLOURS = {
     "red": r"^(?:FAILED|error)\b|(?<=: )error(?=:)|(?<=  )(?:FAIL \d+|MISMATCH|CRASH|TIMEOUT"
-    r"|UNSUPPORTED|(?:LOAD|RUN)-ERROR)\b",
+    r"|UNSUPPORTED|SLOWER|LARGER|(?:LOAD|RUN)-ERROR)\b",
     "yellow": r"^(?:UNAVAILABLE|UNCHECKED|STALE|KNOWN|warning)\b|(?<=: )warning(?=:)",
-    "cyan": r"^(?:note|hint)(?=:)",
+    "cyan": r"^(?:note|hint|next)(?=:)",
     "green": r"^(?:Newest safe|Safe)(?=: (?!no ))",
 }
 
@@ -41,12 +41,12 @@ def say(label: str, message: str) -> None:
 
 
 @contextmanager
-def console() -> Iterator[Observer]:
-    """An observer that prints notes, and shows progress if stderr is a terminal."""
+def console(*, progress: bool = True) -> Iterator[Observer]:
+    """Yield an observer that prints notes, and shows progress if stderr is a terminal."""
     from registry.hooks.loading import installed
 
     title = click.get_current_context().command_path
-    with Display(title, enabled=sys.stderr.isatty()) as display:
+    with Display(title, enabled=progress and sys.stderr.isatty()) as display:
         observer = _Console(display)
         for plugin, cause in installed().failures.items():
             observer.warn(f"plugin {plugin} failed to load: {cause}")

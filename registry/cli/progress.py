@@ -1,6 +1,7 @@
-"""Bars on stderr for whatever takes long enough to be wondered about. They leave no trace."""
+"""Progress on stderr: bars that leave no trace on a terminal, and a line now and then in a log."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 _DELAY_SECONDS = 0.4
+_LOG_SECONDS = 10.0
 _MOST_BARS = 8
 
 
@@ -24,7 +26,7 @@ class _Activity:
 
 
 class Display:
-    """While no activity is named, it shows ``title``. A quick command never imports rich."""
+    """Shows the activities, or ``title`` if there are none. A quick command never imports rich."""
 
     def __init__(self, title: str, *, enabled: bool) -> None:
         self._idle = {title: _Activity()}
@@ -33,14 +35,18 @@ class Display:
         self._timer = threading.Timer(_DELAY_SECONDS, self._start)
         self._lock = threading.Lock()
         self._live: Live | None = None
+        self._ended = threading.Event()
 
     def __enter__(self) -> Self:
         if self._is_open:
             self._timer.start()
+        else:
+            threading.Thread(target=self._log, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._timer.cancel()
+        self._ended.set()
         with self._lock:
             live, self._live, self._is_open = self._live, None, False
         if live:
@@ -59,14 +65,27 @@ class Display:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Takes the bars away while something else is printed."""
+        """Hide the bars while something else is printed."""
         with self._lock:
             if self._live:
                 self._live.stop()
             try:
                 yield
             finally:
-                self._live = self._live and self._draw()
+                if self._live:
+                    self._live = self._draw()
+
+    def _log(self) -> None:
+        """Say what is under way, ever less often, so that a long step does not look like a hang."""
+        start, wait = monotonic(), _LOG_SECONDS
+        while not self._ended.wait(wait):
+            parts = []
+            for name, activity in self._activities.copy().items():
+                count = f" ({activity.done}/{activity.total})" if activity.total else ""
+                parts.append(name + count)
+            if parts:
+                sys.stderr.write(f"note: after {monotonic() - start:.0f} s: {'; '.join(parts)}\n")
+                wait = min(2 * wait, 6 * _LOG_SECONDS)
 
     def _start(self) -> None:
         with self._lock:
@@ -94,11 +113,11 @@ class Display:
         from rich.text import Text
 
         grid = Table.grid(padding=(0, 1))
-        for name, each in list((self._activities.copy() or self._idle).items())[:_MOST_BARS]:
+        for name, activity in list((self._activities.copy() or self._idle).items())[:_MOST_BARS]:
             grid.add_row(
                 Text(name, no_wrap=True, overflow="ellipsis"),
-                ProgressBar(each.total or None, each.done, width=24),
-                f"{each.done}/{each.total}" if each.total else "",
-                f"{monotonic() - each.start:.0f}s",
+                ProgressBar(activity.total or None, activity.done, width=24),
+                f"{activity.done}/{activity.total}" if activity.total else "",
+                f"{monotonic() - activity.start:.0f}s",
             )
         return grid

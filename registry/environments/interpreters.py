@@ -7,21 +7,20 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from registry.errors import RegistryError, UnavailableError
-from registry.packages.python import uv
+from registry.packages import uv
 from registry.support import processes
 from registry.support.digests import digest
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
 from registry.support.sealed import read_sealed, write_sealed
 
-_WINDOWS = sys.platform == "win32"
 _PROBE = """
 import json, platform, sys, sysconfig
 special = sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -47,37 +46,51 @@ def find_interpreter(
     pythons: Collection[int], *, offline: bool, observer: Observer
 ) -> Interpreter | None:
     """Prefer the Python that is running, then the newest that is installed, then a download."""
-    own = _own()
-    if own and own.minor in pythons:
-        return own
+    running = _running_interpreter()
+    if running and running.minor in pythons:
+        return running
     with _searching:
         for minor in sorted(pythons, reverse=True):
-            for path in _candidates(minor):
-                if (found := _probe(path)) and found.minor == minor:
-                    return found
+            for path in _likely_paths(minor):
+                interpreter = _probe(path)
+                if interpreter and interpreter.minor == minor:
+                    return interpreter
         # A pure wheel fits Pythons that do not exist yet, so ask for the closest to ours.
         closest = min(pythons, key=lambda minor: abs(minor - sys.version_info.minor))
         return _from_uv(closest, offline, observer)
 
 
-def _own() -> Interpreter | None:
+def _running_interpreter() -> Interpreter | None:
+    """Describe the host's Python, unless ordinary CPython wheels do not fit it."""
     if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
         return None
     path = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     return Interpreter(path, platform.python_version(), sys.version)
 
 
-def _candidates(minor: int) -> Iterator[Path]:
-    names = [f"python3.{minor}.exe", "python.exe"] if _WINDOWS else [f"python3.{minor}"]
-    inside = "python.exe" if _WINDOWS else f"bin/python3.{minor}"
+def _likely_paths(minor: int) -> Iterator[Path]:
+    """Yield the interpreters on PATH, then pyenv's, then uv's, that may be of that version."""
+    if sys.platform == "win32":
+        names = [f"python3.{minor}.exe", "python.exe"]
+        inside = "python.exe"
+    else:
+        names = [f"python3.{minor}"]
+        inside = f"bin/python3.{minor}"
+
     for folder in map(Path, os.get_exec_path()):
         # A version manager's shims are slow, and fail unless their version is the selected one.
-        if folder.name != "shims" and folder.is_absolute():
-            yield from (folder / name for name in names if os.access(folder / name, os.X_OK))
+        if folder.name == "shims" or not folder.is_absolute():
+            continue
+        for name in names:
+            if os.access(folder / name, os.X_OK):
+                yield folder / name
+
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     for versions in (pyenv / "versions", pyenv / "pyenv-win" / "versions"):
         yield from sorted(versions.glob(f"3.{minor}.*/{inside}"), reverse=True)
-    if installs := _uv_installs():
+
+    installs = _uv_installs()
+    if installs:
         yield from sorted(installs.glob(f"cpython-3.{minor}.*/{inside}"), reverse=True)
 
 
@@ -90,6 +103,7 @@ def _uv_installs() -> Path | None:
 
 @cache
 def _from_uv(minor: int, offline: bool, observer: Observer) -> Interpreter | None:
+    """Ask uv to find that version, or else to download it."""
     find = ("python", "find", "--system", "--no-project", "--no-config", f"cpython@3.{minor}")
     with suppress(RegistryError):
         return _probe(Path(uv.as_configured(*find).strip()))
@@ -103,25 +117,33 @@ def _from_uv(minor: int, offline: bool, observer: Observer) -> Interpreter | Non
 
 
 def _probe(path: Path) -> Interpreter | None:
+    """Describe an interpreter, if ordinary CPython wheels fit it. Its answer is cached."""
     with suppress(OSError, ValueError, RegistryError):
         status = path.stat()
         key = digest(str(path.resolve()), status.st_mtime_ns, status.st_size)
-        note = cache_folder("interpreters") / key
-        if (facts := read_sealed(note)) is None:
+        cache_file = cache_folder("interpreters") / key
+        facts = read_sealed(cache_file)
+        if facts is None:
             facts = json.loads(ask(path, _PROBE))
-            write_sealed(note, facts)
+            write_sealed(cache_file, facts)
         real, version, build, special, machine = facts
         if not special and machine == platform.machine():
             return Interpreter(Path(real).resolve(), version, build)
     return None
 
 
-def ask(python: Path, script: str, *arguments: str) -> str:
-    """The last line that a script prints under an interpreter."""
+def ask(
+    python: Path, script: str, *arguments: str, variables: Mapping[str, str] | None = None
+) -> str:
+    """Run a script under an interpreter, and return the last line that it prints.
+
+    Of the variables that steer Python, it gets only those that are given.
+    """
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     try:
         # The working folder must not decide what the script imports.
-        guarded = f"import sys; del sys.path[0]\n{script}"
-        done = processes.run([str(python), "-E", "-c", guarded, *arguments], timeout=30)
+        command = [str(python), "-c", f"import sys; del sys.path[0]\n{script}", *arguments]
+        done = processes.run(command, env={**inherited, **(variables or {})}, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = getattr(error, "strerror", "it did not answer")
         raise UnavailableError(f"{python} cannot be run: {cause}") from error

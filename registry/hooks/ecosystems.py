@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from registry.support.findings import Severity
+from registry.support.findings import Finding
 from registry.support.observer import SILENT, Observer
 
 
@@ -50,16 +50,16 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """What an audit found, with the edits that mend it if any are safe."""
+class Fixable(Finding):
+    """A finding with the edits that ``audit --fix`` makes. Callers get only plain findings."""
 
-    rule: str
-    file: Path
-    line: int | None
-    message: str
-    fix: str
-    severity: Severity = "error"
     edits: tuple[Edit, ...] = ()
+
+
+def with_edits(finding: Finding, edits: tuple[Edit, ...]) -> Finding:
+    """Return the finding with those edits in place of any that it had."""
+    fields = {name: value for name, value in vars(finding).items() if name != "edits"}
+    return Fixable(**fields, edits=edits) if edits else Finding(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,22 +103,22 @@ class Ecosystem:
     is_lock: Callable[[str], bool]
     """Whether a file's text looks like this kind of lock, whatever the file is called."""
     read_lock: Callable[[Path], Mapping[str, Graph]]
-    """A lock's graphs by environment. A lock with just one calls it by the empty string."""
+    """Returns a lock's graphs by environment. If there is just one, its key is empty."""
     canonical_name: Callable[[str], str] = str.lower
 
     audited: tuple[str, ...]
     """The file names that ``audit`` wants, in lower case; they match in any case."""
-    audit: Callable[[AuditRequest], Iterable[Fault]]
+    audit: Callable[[AuditRequest], Iterable[Finding]]
     rules: Mapping[str, str]
     """What each audit rule looks for, by its name, beyond the rules that all ecosystems share."""
 
     def manifest_paths(self, folder: Path) -> list[Path]:
-        """Where to look from a project's folder, or from the subfolder that holds its manifest."""
-        names = [*map(Path, self.manifests)]
-        inside = [Path(x.name) for x in names if x.parent.name == folder.resolve().name]
+        """List where to look, from a project's folder or the subfolder that holds its manifest."""
+        names = [Path(name) for name in self.manifests]
+        inside = [Path(path.name) for path in names if path.parent.name == folder.resolve().name]
         return [folder / name for name in (*names, *inside)]
 
 
 def deferred(target: str) -> Callable[[Any], Any]:
-    """The function ``module:name``, imported when it is first called."""
+    """Return the function ``module:name``, which is imported when it is first called."""
     return lambda argument: resolve_name(target)(argument)

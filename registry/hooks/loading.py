@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar
@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import pluggy
 
 from registry.errors import InputError, describe
-from registry.hooks.backends import BackendPlugin, StaticBackend
+from registry.hooks.backends import BackendPlugin, StaticBackend, project_name
 from registry.hooks.ecosystems import Ecosystem
 from registry.hooks.specs import PrivateHooks, PublicHooks
 from registry.hooks.suites import ExpectedFailure, Suite
-from registry.runtime.references import place_in
+from registry.worker.references import place_in
 
 ENTRY_POINTS = "registry.plugins"
 _OWN_PACKAGES = ("registry.", "registry_plugins.")
@@ -26,6 +26,8 @@ _T = TypeVar("_T")
 @dataclass
 class Plugins:
     backends: dict[str, BackendPlugin] = field(default_factory=dict)
+    variants: dict[str, BackendPlugin] = field(default_factory=dict)
+    """The backends' other distributions, each under its own name."""
     static_backends: dict[str, StaticBackend] = field(default_factory=dict)
     suites: dict[str, Suite] = field(default_factory=dict)
     expected_failures: list[ExpectedFailure] = field(default_factory=list)
@@ -34,15 +36,18 @@ class Plugins:
     """Why each broken plugin did not load, by its entry point."""
 
     def any_backend(self, name: str) -> BackendPlugin | StaticBackend:
-        """The backend of that name, or else the first whose distribution has that name."""
+        """Return the backend of that name, or else the first whose distribution has that name."""
         known = self.backends | self.static_backends
-        aliases = {each.distribution.lower(): each for each in reversed(known.values())}
-        if name.lower() not in known and name.lower() in aliases:
-            return aliases[name.lower()]
+        if name.lower() not in known:
+            if project_name(name) in self.variants:
+                return self.variants[project_name(name)]
+            for backend in known.values():
+                if backend.distribution.lower() == name.lower():
+                    return backend
         return self._find("backend", name, known)
 
     def backend(self, name: str) -> BackendPlugin:
-        """The same, for a caller that will install or run it."""
+        """Return a backend as ``any_backend`` does, but refuse one that cannot be run."""
         found = self.any_backend(name)
         if isinstance(found, StaticBackend):
             raise InputError(
@@ -52,25 +57,54 @@ class Plugins:
             )
         return found
 
+    def runnable(self, name: str) -> BackendPlugin | None:
+        """Return the backend or variant of exactly that name, if it is installed and not static."""
+        return self.backends.get(name) or self.variants.get(name)
+
+    def family_name(self, name: str) -> str:
+        """Return the name of the backend that a variant belongs to, and any other name as it is."""
+        if name in self.variants:
+            for plugin in self.backends.values():
+                if name in map(project_name, plugin.variants):
+                    return plugin.name
+        return name
+
+    def family_of(self, plugin: BackendPlugin) -> list[BackendPlugin]:
+        """List the backend that a plugin is or belongs to, and then that backend's variants."""
+        head = self.backends.get(self.family_name(plugin.name), plugin)
+        return [head] + [self.variants[project_name(name)] for name in head.variants]
+
+    def require_options(self, options: Mapping[str, object], backends: Iterable[str]) -> None:
+        """Raise for an option that no backend has, or a value that one of those refuses."""
+        named = [self.any_backend(name) for name in backends] if options else []
+        every = [*self.backends.values(), *self.static_backends.values()]
+        for name, value in options.items():
+            owners = [plugin for plugin in named if plugin.has_option(name)]
+            for plugin in owners:
+                plugin.configure({name: value})
+            if not (owners or any(plugin.has_option(name) for plugin in every)):
+                hint = "`registry backends` lists each one's options."
+                raise InputError(f"no backend has an option {name!r}", hint=hint)
+
     def suite(self, name: str) -> Suite:
         return self._find("suite", name, self.suites)
 
     def _find(self, kind: str, name: str, known: Mapping[str, _T]) -> _T:
         if found := known.get(name.strip().lower()):
             return found
-        hints = [
-            f"The installed {kind}s are: {', '.join(sorted(known))}.",
-            *(f"Plugin {x} failed to load; `registry backends` says why." for x in self.failures),
-            *_misfiled(),
-        ]
+        hints = [f"The installed {kind}s are: {', '.join(sorted(known))}."]
+        for plugin in self.failures:
+            hints.append(f"Plugin {plugin} failed to load; `registry backends` says why.")
+        hints += _misfiled()
         raise InputError(f"there is no {kind} called {name!r}", hint=" ".join(hints))
 
 
 @cache
 def installed() -> Plugins:
-    """The plugins of this Python environment, loaded once."""
+    """Load the plugins of this Python environment, once. The bundled ones come first."""
     plugins = Plugins()
-    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda x: (not _is_own(x), x.name)):
+    entries = entry_points(group=ENTRY_POINTS)
+    for entry in sorted(entries, key=lambda entry: (not _is_own(entry), entry.name)):
         try:
             with redirect_stdout(sys.stderr):  # What a plugin prints is no part of a report.
                 _register(entry, plugins)
@@ -91,35 +125,45 @@ def _register(entry: EntryPoint, plugins: Plugins) -> None:
     expected = _answers(manager, "registry_expected_failures", ExpectedFailure)
     if _is_own(entry):
         ecosystems = _answers(manager, "registry_ecosystems", Ecosystem)
-        plugins.ecosystems |= {each.name: each for each in ecosystems}
+        plugins.ecosystems |= {ecosystem.name: ecosystem for ecosystem in ecosystems}
     else:
-        # It needs packaging, which is slow to import. The tests put our own through it.
+        # Only third parties are vetted, as packaging is slow to import. Tests vet the bundled ones.
         from registry.hooks.vetting import vet
 
         vet(backends, suites, expected)
     _refuse_taken("backend", backends, [*plugins.backends, *plugins.static_backends])
     _refuse_taken("suite", suites, plugins.suites)
-    plugins.backends |= {x.name: x for x in backends if isinstance(x, BackendPlugin)}
-    plugins.static_backends |= {x.name: x for x in backends if isinstance(x, StaticBackend)}
+    for backend in backends:
+        if isinstance(backend, BackendPlugin):
+            plugins.backends[backend.name] = backend
+        else:
+            plugins.static_backends[backend.name] = backend
+    for backend in plugins.backends.values():
+        for name in map(project_name, backend.variants):
+            if name not in plugins.variants:
+                plugins.variants[name] = replace(
+                    backend, name=name, distribution=name, variants=(), panel=()
+                )
     plugins.suites |= {suite.name: suite for suite in suites}
     plugins.expected_failures += expected
 
 
 def _manager_of(entry: EntryPoint) -> pluggy.PluginManager:
-    """Each plugin has its own, so that none can wrap, reorder or break another."""
+    """Give a plugin its own manager, so that no plugin can wrap, reorder or break another."""
     manager = pluggy.PluginManager("registry")
     manager.add_hookspecs(PublicHooks)
     if _is_own(entry):
         manager.add_hookspecs(PrivateHooks)
     plugin = entry.load()
     manager.register(plugin, name=entry.name)
-    if not (hooks := manager.get_hookcallers(plugin)):
+    hooks = manager.get_hookcallers(plugin)
+    if not hooks:
         raise InputError(
             "it implements no hook. The entry point must name a module that has one of "
             f"{_HOOKS}, marked with @hookimpl"
         )
     for hook in hooks:
-        if not hook.has_spec() and not all(x.optionalhook for x in hook.get_hookimpls()):
+        if not hook.has_spec() and not all(impl.optionalhook for impl in hook.get_hookimpls()):
             raise InputError(f"there is no hook {hook.name}; the hooks are {_HOOKS}")
     return manager
 
@@ -164,7 +208,7 @@ def _cause(error: BaseException, entry: EntryPoint) -> str:
 
 
 def _misfiled() -> Iterator[str]:
-    """Entry points whose group is nearly ours."""
+    """Yield a hint for each entry point whose group looks like a misspelling of ours."""
     import difflib
 
     everything = entry_points()

@@ -5,6 +5,6 @@ try:
 
     hookimpl = HookimplMarker("registry")
 except ModuleNotFoundError:
-    # A worker has no pluggy, yet passes through a plugin's __init__ on the way to its adapter.
+    # A worker has no pluggy, but imports a plugin's __init__ when it imports the adapter.
     def hookimpl(function=None, **_):  # type: ignore[misc,no-untyped-def]
         return function or hookimpl

@@ -56,3 +56,8 @@ class ExpectedFailure:
     reason: str
     options: Mapping[str, OptionValue] = field(default_factory=dict)
     """It applies only when the backend's options have these values."""
+    confirmed: str = ""
+    """The newest version on which the defect was seen. A later one may pass or fail.
+
+    Without it, every release may, unless the target has an upper limit.
+    """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from registry.errors import InputError
 from registry.packages.projects import within_repository
-from registry.packages.python.plugin import MANIFESTS
+from registry.project import MANIFESTS
 from registry.support.files import read_text
 from registry.support.observer import Observer
 from registry.support.toml import line_of, normal_key, parse_toml

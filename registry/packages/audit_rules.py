@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from registry.errors import RegistryError
-from registry.hooks.ecosystems import Fault
 from registry.packages.addresses import exposure, host_of, is_allowed, reach
+from registry.support.findings import Finding
 
 RULES = {
     "unreadable-file": "A file is not text, is too large or cannot be opened",
@@ -22,17 +22,24 @@ RULES = {
 RESOLVE = "Run `registry resolve`."
 
 
-def error_fault(rule: str, error: RegistryError, file: Path, fix: str = "Correct it.") -> Fault:
-    return Fault(rule, Path(error.file or file), error.line, error.message, error.hint or fix)
+class Unknown(Finding):
+    """A question that could not be answered, so that the audit neither passes nor fails."""
 
 
-def credential_faults(file: Path, text: str, proper_place: str) -> Iterator[Fault]:
+def error_finding(rule: str, error: RegistryError, file: Path) -> Finding:
+    """Turn an error into a finding. ``file`` is used if the error names none."""
+    fix = error.hint or "Correct it."
+    return Finding(rule, "error", error.file or str(file), error.line, error.message, fix)
+
+
+def credential_findings(file: Path, text: str, proper_place: str) -> Iterator[Finding]:
     """From the raw text, so that a file which does not parse is still searched."""
     for number, line in enumerate(text.replace("\\/", "/").split("\n"), 1):
         if severity := "://" in line and exposure(line):
             what = "credentials" if severity == "error" else "a user name or token"
             fix = f"Revoke any secret, take it out of the URL and keep it in {proper_place}."
-            yield Fault("credentials-in-url", file, number, f"a URL holds {what}", fix, severity)
+            message = f"a URL holds {what}"
+            yield Finding("credentials-in-url", severity, str(file), number, message, fix)
 
 
 def is_internal(url: str, allowed: Sequence[str]) -> bool:

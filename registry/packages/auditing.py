@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
 from registry.errors import InputError
-from registry.hooks.ecosystems import AuditRequest, Edit, Fault
+from registry.hooks.ecosystems import AuditRequest, Edit, Fixable, with_edits
 from registry.hooks.loading import installed
 from registry.packages.addresses import public
 from registry.packages.audit_config import AuditConfig, find_config, known_rule
-from registry.packages.audit_rules import RULES
+from registry.packages.audit_rules import RULES, Unknown
 from registry.packages.projects import nearest_project
 from registry.support.files import read_bytes, write_atomically
 from registry.support.findings import Finding
@@ -31,6 +32,13 @@ class Audit:
     findings: list[Finding]
     fixed: list[Finding]
     rules: Mapping[str, str]
+    is_complete: bool = True
+
+    @property
+    def exit_code(self) -> int:
+        if any(finding.severity == "error" for finding in self.findings):
+            return 1
+        return 0 if self.is_complete else 3
 
     def from_here(self) -> list[Finding]:
         """The findings, with files as editors and GitHub look for them: from the current folder."""
@@ -69,28 +77,39 @@ def audit(
     if not files:
         observer.warn(f"all that there is to audit below {place} is excluded")
 
-    def faults() -> list[Fault]:
-        found: list[Fault] = []
+    def find() -> list[Finding]:
+        found: list[Finding] = []
         for ecosystem in ecosystems:
-            own = [file for file in files if file.name.lower() in ecosystem.audited]
+            named = [file for file in files if file.name.lower() in ecosystem.audited]
             found += ecosystem.audit(
-                AuditRequest(files=own, allowed_hosts=hosts, online=online, observer=observer)
+                AuditRequest(files=named, allowed_hosts=hosts, online=online, observer=observer)
             )
-        # An ecosystem also reads, and may want to edit, the neighbours of the files that it got.
-        return [
-            replace(fault, edits=()) if any(excluded(e.file) for e in fault.edits) else fault
-            for fault in dict.fromkeys(found)
-            if fault.rule not in silenced and (fault.file == place or not excluded(fault.file))
-        ]
+        return list(_wanted(found, place, silenced, excluded))
 
-    remaining, fixed = faults(), []
-    # Mending one file can bring faults in its neighbours to light.
+    remaining = find()
+    fixed: list[Fixable] = []
+    # Fixing one file can bring faults in its neighbours to light.
     for _ in range(_FIX_ROUNDS if fix else 0):
-        if mendable := [fault for fault in remaining if fault.edits]:
-            _apply(edit for fault in mendable for edit in fault.edits)
-            fixed += mendable
-            remaining = faults()
-    return Audit(root, _findings(remaining, root), _findings(fixed, root), rules)
+        fixable = [finding for finding in remaining if isinstance(finding, Fixable)]
+        if fixable:
+            _apply(chain.from_iterable(finding.edits for finding in fixable))
+            fixed += fixable
+            remaining = find()
+    is_complete = not any(isinstance(finding, Unknown) for finding in remaining)
+    return Audit(root, _shown(remaining, root), _shown(fixed, root), rules, is_complete)
+
+
+def _wanted(
+    findings: list[Finding], place: Path, silenced: set[str], excluded: Callable[[Path], bool]
+) -> Iterator[Finding]:
+    """Drop findings and edits in excluded files, which an ecosystem reads as neighbours."""
+    for finding in findings:
+        file = Path(finding.file)
+        if finding.rule in silenced or (file != place and excluded(file)):
+            continue
+        if isinstance(finding, Fixable) and any(excluded(edit.file) for edit in finding.edits):
+            finding = with_edits(finding, ())
+        yield finding
 
 
 def _audited_place(place: Path, wanted: set[str], observer: Observer) -> Path:
@@ -153,16 +172,13 @@ def _apply(edits: Iterable[Edit]) -> None:
         write_atomically(file, "".join(pieces) + text[done:])
 
 
-def _findings(faults: Iterable[Fault], root: Path) -> list[Finding]:
-    findings = {
-        Finding(
-            fault.rule,
-            fault.severity,
-            relative_path(fault.file, root),
-            fault.line,
-            public(fault.message),
-            public(fault.fix) + (" `registry audit --fix` does this." if fault.edits else ""),
-        )
-        for fault in faults
-    }
-    return sorted(findings, key=lambda each: (each.file, each.line or 0, each.rule, each.message))
+def _shown(findings: Iterable[Finding], root: Path) -> list[Finding]:
+    """Return plain findings in order, with no repeats or secrets, and with files below ``root``."""
+    shown = set()
+    for finding in findings:
+        fix = public(finding.fix or "")
+        if isinstance(finding, Fixable):
+            fix += " `registry audit --fix` does this."
+        file, message = relative_path(finding.file, root), public(finding.message)
+        shown.add(Finding(finding.rule, finding.severity, file, finding.line, message, fix))
+    return sorted(shown, key=lambda found: (found.file, found.line or 0, found.rule, found.message))

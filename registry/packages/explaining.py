@@ -9,8 +9,7 @@ from pathlib import Path
 
 from registry.errors import InputError
 from registry.hooks.ecosystems import Ecosystem, Graph
-from registry.packages.locks import find_locks
-from registry.packages.projects import nearest_project
+from registry.packages.projects import find_locks, nearest_project
 
 
 @dataclass(frozen=True)

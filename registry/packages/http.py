@@ -1,7 +1,5 @@
 """Every network request goes through here: credentials, certificates, retries and the cache."""
 
-import base64
-import netrc
 import os
 import ssl
 import threading
@@ -12,22 +10,30 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
-from urllib.parse import urlsplit
 
 import httpx
+from socksio import SOCKSError
 
 from registry import __version__
 from registry.errors import InputError, UnavailableError, describe
-from registry.packages.certificates import certificate_bundle
+from registry.packages.credentials import (
+    basic_authorization,
+    lone_user,
+    netrc_credentials,
+    stored_authorization,
+)
+from registry.packages.network import configured_network
 from registry.support.digests import digest
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
 from registry.support.urls import is_http, redact, url_credentials, without_credentials
 
 PAGE_LIMIT = 64 * 2**20
-ATTEMPTS = 3
+ATTEMPTS = 5
+"""The waits between them add up to 4.5 s."""
+_ATTEMPTS_AFTER_SILENCE = 3
 LONGEST_WAIT = 30.0
-_FIRST_WAIT = 0.2
+_FIRST_WAIT = 0.3
 _TRANSIENT = frozenset({408, 425, 429, 500, 502, 503, 504})
 _ABSENT = frozenset({404, 410})
 _T = TypeVar("_T")
@@ -49,25 +55,89 @@ class AuthenticationError(UnavailableError):
     """The server wants credentials, or other ones."""
 
 
+class ForbiddenError(AuthenticationError):
+    """The server answered 403 to a request without credentials, as S3 does for a missing page."""
+
+
 class LoopError(UnavailableError):
     """The server knew the request's ``Via`` header for its own."""
 
 
 class _TransientError(Exception):
-    def __init__(self, cause: str, wait: float | None = None) -> None:
+    def __init__(self, cause: str, wait: float | None = None, attempts: int = ATTEMPTS) -> None:
         super().__init__(cause)
-        self.wait = wait
+        self.wait, self.attempts = wait, attempts
+
+
+class _Transport(httpx.BaseTransport):
+    """Gives each request, a redirected one too, the proxy, TLS and credentials for its own host."""
+
+    def __init__(self, authorities: Path | None) -> None:
+        self._network, self._authorities = configured_network(), authorities
+        self._lock = threading.Lock()
+        self._pools: dict[tuple[str | None, bool], httpx.HTTPTransport] = {}
+        self._stored: dict[tuple[str, bytes, str | None], str | None] = {}
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        url = str(request.url)
+        given = request.headers.get("Authorization")
+        user = lone_user(given) if given else None
+        if given and not user:
+            return self._pool(url).handle_request(request)
+
+        key = request.url.scheme, request.url.netloc, user
+        found = None if given else netrc_credentials(url)
+        known = basic_authorization(*found) if found else self._stored.get(key)
+        if known:
+            request.headers["Authorization"] = known
+        response = self._pool(url).handle_request(request)
+        # Some servers answer 404 to those who have not logged in.
+        if known or response.status_code not in (401, 403, 404):
+            return response
+        with self._lock:
+            if key not in self._stored:
+                keyring = self._network.uses_keyring
+                self._stored[key] = stored_authorization(url, user, keyring=keyring)
+        stored = self._stored[key]
+        if stored is None:
+            return response
+        response.close()
+        request.headers["Authorization"] = stored
+        return self._pool(url).handle_request(request)
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+    def _pool(self, url: str) -> httpx.HTTPTransport:
+        proxy, verify = self._network.proxy_for(url), not self._network.is_insecure(url)
+        with self._lock:
+            if (proxy, verify) not in self._pools:
+                context = self._network.tls_context(self._authorities, verify=verify)
+                try:
+                    self._pools[proxy, verify] = httpx.HTTPTransport(verify=context, proxy=proxy)
+                except (ValueError, httpx.InvalidURL):
+                    # The error's text may quote a part of the password.
+                    raise InputError(
+                        "the proxy settings are unusable",
+                        hint="Give an http, https or socks5 address; percent-encode any password.",
+                    ) from None
+            return self._pools[proxy, verify]
 
 
 class Client:
     """Safe to share between threads. Failures are ``UnavailableError``, free of credentials.
 
-    Credentials come from the URL, else ``authorization`` (a header's value), else netrc, and do
-    not follow a redirect to another host.
+    Credentials come from the URL, else ``authorization`` (a header's value), and do not follow a
+    redirect to another host. Without any, or without a password, they are looked up as uv does.
+    ``authorities`` is a PEM file of more CAs to trust.
     """
 
-    def __init__(self, *, offline: bool = False, via: str | None = None) -> None:
+    def __init__(
+        self, *, offline: bool = False, via: str | None = None, authorities: Path | None = None
+    ) -> None:
         self.offline = offline
+        self._authorities = authorities
         self._headers = {"User-Agent": f"backend-registry/{__version__}"}
         if via:
             self._headers["Via"] = via
@@ -82,20 +152,38 @@ class Client:
         if self._session is not None:
             self._session.close()
 
-    def get(self, url: str, *, accept: str, authorization: str | None = None) -> Page | None:
-        """Fetch a page and keep a copy for offline use. None means that there is no such page."""
+    def get(
+        self,
+        url: str,
+        *,
+        accept: str,
+        authorization: str | None = None,
+        check: Callable[[Page], object] = lambda page: None,
+    ) -> Page | None:
+        """Fetch a page and keep a copy for offline use. None means that there is no such page.
+
+        ``check`` raises for a reply that is not such a page. Only a good page replaces a good copy.
+        """
         copy = cache_folder("http") / digest(without_credentials(url), accept)
         if self.offline:
             return _read_copy(copy, url)
 
         def read(response: httpx.Response) -> Page:
             deadline = time.monotonic() + 4 * self._timeout
-            body = b"".join(_chunks(response, PAGE_LIMIT, deadline))
+            body = b"".join(_limited(response.iter_bytes(), url, PAGE_LIMIT, deadline))
             content_type = response.headers.get("content-type", "").partition(";")[0]
             return Page(without_credentials(str(response.url)), content_type.strip().lower(), body)
 
-        page = self._request("GET", url, {"Accept": accept}, authorization, read)
-        write_sealed(copy, [redact(page.url), page.content_type, page.body] if page else [])
+        try:
+            page = self._request("GET", url, {"Accept": accept}, authorization, read)
+        except ForbiddenError:
+            _keep_absence(copy)
+            raise
+        if page:
+            check(page)
+            write_sealed(copy, [redact(page.url), page.content_type, page.body])
+        else:
+            _keep_absence(copy)
         return page
 
     def download(
@@ -106,7 +194,8 @@ class Client:
         def save(response: httpx.Response) -> bool:
             file.seek(0)
             file.truncate()
-            file.writelines(_chunks(response, limit))
+            # Some servers label a .tar.gz as gzip-encoded. Its hash is that of the bytes as sent.
+            file.writelines(_limited(response.iter_raw(), url, limit))
             return True
 
         headers = {"Accept-Encoding": "identity"}
@@ -131,15 +220,18 @@ class Client:
             raise InputError(f"{redact(url)!r} is not an http or https address")
         if self.offline:
             raise _not_cached(url)
-        if value := _authorization(url, authorization):
-            headers = {**headers, "Authorization": value}
+        credentials = url_credentials(url)
+        if credentials:
+            authorization = basic_authorization(*credentials)
+        if authorization:
+            headers = {**headers, "Authorization": authorization}
         attempt = 1
         while True:
             try:
                 return self._attempt(method, without_credentials(url), headers, consume)
             except _TransientError as error:
                 wait = _FIRST_WAIT * 2 ** (attempt - 1) if error.wait is None else error.wait
-                if attempt == ATTEMPTS or wait > LONGEST_WAIT:
+                if attempt >= error.attempts or wait > LONGEST_WAIT:
                     raise UnreachableError(
                         redact(f"cannot fetch {url} ({error})"),
                         hint="Check the address and the network, or use --offline.",
@@ -161,59 +253,28 @@ class Client:
                 _check_status(response, url)
                 return consume(response)
         except httpx.TimeoutException:
-            raise _TransientError(f"no answer within {self._timeout:g} s") from None
+            cause = f"no answer within {self._timeout:g} s"
+            raise _TransientError(cause, attempts=_ATTEMPTS_AFTER_SILENCE) from None
         except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
-            raise _TransientError(str(error) or type(error).__name__) from None
+            attempts = 1 if "CERTIFICATE_VERIFY_FAILED" in str(error) else ATTEMPTS
+            raise _TransientError(str(error) or type(error).__name__, attempts=attempts) from None
         except (httpx.LocalProtocolError, UnicodeEncodeError):
             # Their text would quote the offending header.
             raise InputError(f"the credentials for {redact(url)} are not valid in HTTP") from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, SOCKSError) as error:
             raise UnavailableError(redact(f"cannot fetch {url} ({describe(error)})")) from None
 
     def _connect(self) -> httpx.Client:
         with self._connecting:
             if self._session is None:
-                try:
-                    self._session = httpx.Client(
-                        verify=_tls_context(),
-                        follow_redirects=True,
-                        timeout=self._timeout,
-                        headers=self._headers,
-                    )
-                except (ImportError, ValueError, httpx.InvalidURL) as error:
-                    raise InputError(redact(f"the proxy settings are unusable: {error}")) from None
+                self._session = httpx.Client(
+                    transport=_Transport(self._authorities),
+                    trust_env=False,
+                    follow_redirects=True,
+                    timeout=self._timeout,
+                    headers=self._headers,
+                )
             return self._session
-
-
-def basic_authorization(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-def _authorization(url: str, given: str | None) -> str | None:
-    if credentials := url_credentials(url):
-        return basic_authorization(*credentials)
-    if given:
-        return given
-    for path in [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]:
-        with suppress(OSError, UnicodeError, netrc.NetrcParseError):
-            entries = netrc.netrc(Path(path).expanduser())
-            if entry := entries.authenticators(urlsplit(url).hostname or ""):
-                return basic_authorization(entry[0], entry[2])
-    return None
-
-
-def _tls_context() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    bundle = certificate_bundle()
-    if bundle is None:
-        import certifi
-
-        bundle = certifi.where()
-    try:
-        context.load_verify_locations(**{"capath" if Path(bundle).is_dir() else "cafile": bundle})
-    except OSError as error:
-        raise InputError(f"not a usable CA bundle: {error.strerror}", file=bundle) from error
-    return context
 
 
 def _timeout() -> float:
@@ -230,7 +291,8 @@ def _check_status(response: httpx.Response, url: str) -> None:
         raise _TransientError(status, _retry_after(response.headers.get("retry-after")))
     if response.status_code in (401, 403):
         sent = "Authorization" in response.request.headers
-        raise AuthenticationError(
+        refusal = AuthenticationError if sent or response.status_code == 401 else ForbiddenError
+        raise refusal(
             f"{redact(url)} answered {status}",
             hint="The credentials were refused." if sent else "It needs credentials.",
         )
@@ -250,16 +312,22 @@ def _retry_after(header: str | None) -> float | None:
         return None
 
 
-def _chunks(response: httpx.Response, limit: int, deadline: float | None = None) -> Iterator[bytes]:
-    url = redact(str(response.url))
-    received = 0
-    for chunk in response.iter_bytes():
+def _limited(
+    chunks: Iterator[bytes], url: str, limit: int, deadline: float | None = None
+) -> Iterator[bytes]:
+    url, received = redact(url), 0
+    for chunk in chunks:
         received += len(chunk)
         if received > limit:
             raise UnavailableError(f"{url} is larger than the limit of {limit // 2**20} MiB")
         if deadline is not None and time.monotonic() > deadline:
             raise UnreachableError(f"{url} is answering too slowly")
         yield chunk
+
+
+def _keep_absence(copy: Path) -> None:
+    if read_sealed(copy) is None:
+        write_sealed(copy, [])
 
 
 def _read_copy(path: Path, url: str) -> Page | None:

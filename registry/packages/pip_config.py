@@ -2,15 +2,11 @@
 
 import configparser
 import os
-import re
 import sys
 from pathlib import Path
 
 from registry.errors import InputError
 from registry.support.files import is_readable, read_text
-
-PIP_CONFIG_LIMIT = 2**15
-_BLANKS = re.compile(r"([^\S\n]{64})[^\S\n]+")
 
 
 class _Parser(configparser.RawConfigParser):
@@ -25,11 +21,8 @@ def pip_setting(name: str) -> str | None:
         return value
     parser = _Parser(strict=False)
     for path in filter(is_readable, _files()):
-        if len(text := read_text(path)) > PIP_CONFIG_LIMIT:
-            raise InputError(f"larger than the limit of {PIP_CONFIG_LIMIT >> 10} KiB", file=path)
         try:
-            # configparser takes a minute over a line with some thousands of spaces in it.
-            parser.read_string(_BLANKS.sub(r"\1", text))
+            parser.read_string(read_text(path))
         except configparser.Error as error:
             # The parser's own message quotes the line, which may hold a password.
             line = getattr(error, "lineno", None)
@@ -58,5 +51,6 @@ def _files() -> list[Path]:
         if sys.platform == "darwin":
             folders.append(Path.home() / ".config" / "pip")
         folders.append(platformdirs.user_config_path("pip", appauthor=False, roaming=True))
-    files = [folder / name for folder in (*folders, Path(sys.prefix))]
+    folders.append(Path(os.environ.get("VIRTUAL_ENV") or sys.prefix))
+    files = [folder / name for folder in folders]
     return [*files, Path(chosen)] if chosen else files

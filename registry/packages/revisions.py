@@ -7,7 +7,7 @@ from pathlib import Path
 from registry.errors import InputError, RegistryError
 from registry.hooks.ecosystems import Graph
 from registry.hooks.loading import installed
-from registry.packages.locks import find_locks
+from registry.packages.projects import find_locks
 from registry.packages.repository import find_object, save_blob
 from registry.support.scratch import scratch_folder
 

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from registry.checks.models.check import Report
-from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, problem_name, rerun_of
-from registry.reports.matrix_text import NO_RESULTS
+from registry.reports.grid import Cell, Lane, passed_everything, problem_name, rerun_of, split_lanes
+from registry.reports.matrix_text import EXPERIMENT, NO_RESULTS
 from registry.reports.results_text import evidence, summary
 from registry.reports.text import one_line
+from registry.results.report import Report
 from registry.results.result import Result, suite_of
 from registry.support.wording import ascii_markup
 
@@ -29,8 +29,12 @@ def markdown_report(report: Report) -> str:
             f"- **{x.severity}** in {_text(x.file)}: {_text(x.message)} ({_text(x.rule)})"
             for x in report.findings
         ),
-        *(part for lane in lanes_of(report.results) for part in _lane(lane)),
     ]
+    lanes, experiments = split_lanes(report.results)
+    for lane in lanes:
+        parts += [f"## {_text(lane.title)}", *_lane(lane, decides=True)]
+    for lane in experiments:
+        parts += [f"## {EXPERIMENT}: {_text(lane.title)}", *_lane(lane, decides=False)]
     return ascii_markup("\n\n".join(filter(None, parts)))
 
 
@@ -41,16 +45,15 @@ def _safe(report: Report) -> Iterator[str]:
         yield f"- **Safe for {_text(backend)}:** {answer}" + (f" ({passed})" if passed else "")
 
 
-def _lane(lane: Lane) -> Iterator[str]:
-    yield f"## {_text(lane.title)}"
+def _lane(lane: Lane, *, decides: bool) -> Iterator[str]:
     for start in range(0, len(lane.versions), _MOST_COLUMNS):
         versions = lane.versions[start : start + _MOST_COLUMNS]
         rows = [["", *map(_text, versions)], [":--", *[":-:"] * len(versions)]]
         for row, cells in lane.cells.items():
             rows.append([_text(row.name), *(_cell(cells.get(version)) for version in versions)])
-        rows.append(
-            ["**Passed everything**", *("yes" if x in lane.safe else "no" for x in versions)]
-        )
+        if decides:
+            answers = ["yes" if version in lane.safe else "no" for version in versions]
+            rows.append(["**Passed everything**", *answers])
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in sorted(lane.results, key=lambda x: x.status != "failed"):

@@ -3,31 +3,32 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from registry.checks.models.check import Report
 from registry.reports.findings import findings_text
-from registry.reports.grid import Cell, Lane, lanes_of, passed_everything, shared_folder
+from registry.reports.grid import Cell, Lane, passed_everything, shared_folder, split_lanes
 from registry.reports.results_text import problems, summary
 from registry.reports.text import one_line, paragraph, safe_line, sections, wide_table
 from registry.results.merging import is_stale
+from registry.results.report import Report
 from registry.results.result import Result
 
 NO_RESULTS = "There are no results yet. Run `registry check`, or name JSON files of results."
+EXPERIMENT = "Experiment, outside the manifest"
 _WIDEST_NAME = 40
 
 
 def matrix_text(report: Report) -> str:
     """It ends with the safe specifiers."""
-    parts = [
-        findings_text(report.findings),
-        *(part for lane in lanes_of(report.results) for part in _lane(lane)),
-        summary(report.results) if report.results else NO_RESULTS,
-        "\n".join(_safe(report)),
-    ]
-    return sections(*parts)
+    lanes, experiments = split_lanes(report.results)
+    parts = [findings_text(report.findings)]
+    for lane in lanes:
+        parts += [one_line(f"== {lane.title}"), *_lane(lane)]
+    for lane in experiments:
+        parts += [one_line(f"== {EXPERIMENT}: {lane.title}"), *_lane(lane)]
+    parts.append(summary(report.results) if report.results else NO_RESULTS)
+    return sections(*parts, "\n".join(_safe(report)))
 
 
 def _lane(lane: Lane) -> Iterator[str]:
-    yield one_line(f"== {lane.title}")
     yield from problems([_labelled(result) for result in lane.results if not is_stale(result)])
     if stale := [row.name for row, cells in lane.cells.items() if _has_stale(cells.values())]:
         yield paragraph(f"STALE, changed since they were checked: {', '.join(stale)}")

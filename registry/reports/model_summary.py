@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from registry.models.contract import actions_text
+from registry.mlagents.contract import actions_text
 from registry.reports.findings import findings_text
 from registry.reports.text import paragraph, printable, size_text, table
 from registry.support.findings import Finding

@@ -6,20 +6,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from registry.checks.models.check import Report
-from registry.checks.models.safe import safe_versions
+from registry.checks.movement import describe_change
+from registry.checks.pins import safe_versions
+from registry.checks.specifiers import MOST_EXCLUSIONS
+from registry.reports.apps_text import apps_tables
+from registry.reports.costs_text import cost_tables
 from registry.reports.findings import findings_summary, findings_text
-from registry.reports.results_text import problems, suites_table, summary
+from registry.reports.results_text import by_release, problems, setups, suites_table, summary
 from registry.reports.text import (
     one_line,
     paragraph,
-    printable,
     safe_line,
     sections,
     table,
     wide_table,
 )
-from registry.results.result import Result, spans
+from registry.results.report import Report
+from registry.results.result import FAILS_TODAY, Result, exit_code, spans
 from registry.support.paths import shown_path
 from registry.support.wording import abridged, shell_line
 
@@ -31,20 +34,30 @@ _MOST_NODES = 40
 
 
 def check_report(report: Report) -> str:
-    """It ends with the safe specifiers."""
+    """Lead with the user's own models and apps, and end with the safe specifiers."""
+    own = [result for result in report.results if result.kind != "case"]
     cases = [result for result in report.results if result.kind == "case"]
     models = [result for result in report.results if result.kind == "model"]
-    safe = [safe_line(*each) for each in report.safe.items()]
+    first = [finding for finding in report.findings if finding.rule == FAILS_TODAY]
+    # Beside the user's own results, the suites get one line unless they decide something.
+    shown = report.results
+    if own and cases:
+        shown = own + [case for case in cases if case.status != "expected"]
+    has_suites_table = not own or exit_code(cases) != 0
     parts = [
-        "\n".join(_setups(models)),
-        *problems(report.results),
-        suites_table(cases),
+        *(paragraph(f"warning: {finding.message}. {finding.fix}") for finding in first),
+        "" if cases else "\n".join(setups(models)),
+        *problems(shown),
         _models_table(models),
+        *apps_tables(report.results),
+        "\n".join(_changes(models)),
+        *cost_tables(models, is_brief=True),
         "\n".join(_replays(models)),
-        findings_text(report.findings),
+        suites_table(cases) if has_suites_table else "",
+        findings_text([finding for finding in report.findings if finding not in first]),
         _summary(report),
         _pinned(report.pinned) if report.pinned else "",
-        "\n".join([*_newest(report), *safe]),
+        "\n".join([*_newest(report), *_safe(report)]),
     ]
     return sections(*parts)
 
@@ -67,7 +80,7 @@ def bisection_report(found: "Bisection") -> str:
     mark = " (static)" if any(x.static for x in found.results) else ""
     nodes = abridged(found.nodes, _MOST_NODES)
     parts = [
-        "\n".join(_setups(found.results)),
+        "\n".join(setups(found.results)),
         findings_text(found.findings),
         table([[f"  {span}", verdict + mark] for span, verdict in spans(found.results)]),
         *problems(explained if found.release else found.results),
@@ -90,14 +103,42 @@ def _newest(report: Report) -> Iterator[str]:
             yield f"Newest safe: {backend} {versions[-1]}"
 
 
+def _safe(report: Report) -> Iterator[str]:
+    """Yield each backend's requirement, or its versions where those are easier to read."""
+    for backend, requirement in report.safe.items():
+        if requirement and requirement.count("!=") > MOST_EXCLUSIONS:
+            versions = ", ".join(map(str, safe_versions(report.results)[backend]))
+            yield paragraph(f"Safe: {backend} {versions}")
+        else:
+            yield safe_line(backend, requirement)
+
+
 def _summary(report: Report) -> str:
     ran, static = ([x for x in report.results if x.static == wanted] for wanted in (False, True))
     lines = [summary(ran)] if ran or not static else []
+    own = [result for result in ran if result.kind != "case"]
+    cases = [result for result in ran if result.kind == "case"]
+    if own and cases:
+        lines = [summary(own), paragraph(f"Conformance suites: {summary(cases)}")]
     if static:
         lines.append(paragraph(f"Static, from documentation and not run: {summary(static)}"))
     if errors := [x for x in report.findings if x.severity == "error"]:
         lines.append(f"{findings_summary(errors)} above")
     return "\n".join(lines)
+
+
+def _changes(results: Sequence[Result]) -> Iterator[str]:
+    """Say which passing releases give identical outputs, and how far the others have moved."""
+    alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for result in results:
+        if change := result.detail.get("change"):
+            alike[result.subject, result.backend, describe_change(change)].append(result.version)
+    subjects = list(dict.fromkeys(result.subject for result in results))
+    names = dict(zip(subjects, _tails(subjects), strict=True))
+    for (subject, backend, text), versions in alike.items():
+        yield paragraph(
+            f"{names[subject]} on {backend} {', '.join(dict.fromkeys(versions))}: {text}"
+        )
 
 
 def _replays(results: Sequence[Result]) -> Iterator[str]:
@@ -114,23 +155,14 @@ def _replays(results: Sequence[Result]) -> Iterator[str]:
         )
 
 
-def _setups(results: Sequence[Result]) -> Iterator[str]:
-    ran = (x for x in results if "inputs" in x.detail and "case" not in x.detail)
-    for subject, inputs, oracle in dict.fromkeys(
-        (x.subject, x.detail["inputs"], x.oracle) for x in ran
-    ):
-        yield printable(subject)
-        yield paragraph(f"inputs: {inputs}", 2)
-        yield paragraph(f"oracle: {oracle or 'none'}", 2)
-
-
 def _models_table(results: Sequence[Result]) -> str:
     cells: dict[str, dict[str, Result]] = defaultdict(dict)
-    for result in results:
-        row = cells[f"{result.backend} {result.version}"]
-        # One file may be listed twice, with different inputs. Its worse verdict shows.
-        if result.subject not in row or row[result.subject].verdict == "pass":
-            row[result.subject] = result
+    for release, found in by_release(results).items():
+        row = cells[release]
+        for result in found:
+            # One file may be listed twice, with different inputs. Its worse verdict shows.
+            if result.subject not in row or row[result.subject].verdict == "pass":
+                row[result.subject] = result
     subjects = list(dict.fromkeys(result.subject for result in results))
     rows = [[release, *(_cell(row.get(x)) for x in subjects)] for release, row in cells.items()]
     names = [
@@ -153,6 +185,10 @@ def _cell(result: Result | None) -> str:
     text = result.verdict.upper() if result.status == "failed" else result.verdict
     if result.static:
         return f"{text} (static)"
-    if result.verdict == "pass" and "exact" in result.detail:
-        return "pass (exact)" if result.detail["exact"] else f"pass ({result.detail['error']:.0e})"
+    if result.detail.get("faults"):
+        return "runs, but see the ERROR"
+    if result.verdict == "pass" and result.detail.get("exact"):
+        return "pass (exact)"
+    if result.verdict == "pass" and result.detail.get("error"):
+        return f"pass ({result.detail['error']:.0e})"
     return text

@@ -1,9 +1,10 @@
 """The backends and the cache, for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from registry.checks.overview import BackendOverview, ReleaseOverview
+from registry.checks.backends import BackendOverview, ReleaseOverview
 from registry.environments.cache import CachedEnvironment
+from registry.hooks.backends import flat_options
 from registry.hooks.suites import Suite
 from registry.reports.text import paragraph, size_text, table
 from registry.support.wording import counted
@@ -24,7 +25,13 @@ def overview_report(overviews: Iterable[BackendOverview], suites: Iterable[Suite
 
 def _backend(backend: BackendOverview) -> str:
     lines = [paragraph(f"{backend.name}: {backend.summary} ({backend.distribution})")]
-    if rows := [[f"    {k}={x}", backend.option_help[k]] for k, x in backend.options.items()]:
+    rows = []
+    for name, value in backend.options.items():
+        settings = {name: value}
+        if isinstance(value, Mapping):
+            settings = flat_options(settings) or {f"{name}.KEY": "VALUE"}
+        rows += [[f"    {key}={text}", backend.option_help[name]] for key, text in settings.items()]
+    if rows:
         lines += ["  options:", table(rows)]
     lines.append(f"  releases: {_SOURCES[backend.source]}")
     if backend.static:

@@ -5,13 +5,24 @@ import math
 import re
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    ValidationError,
+)
 
 from registry.errors import InputError
 from registry.hooks.loading import installed
-from registry.results.result import SCHEMA, VERDICTS, Result
+from registry.results.result import SCHEMA, VERDICTS, Kind, Result
 from registry.support.files import read_text
 from registry.support.findings import Finding, Severity
 from registry.support.parsing import load_json, without_repeats
@@ -20,10 +31,54 @@ RESULTS_LIMIT = 256 * 2**20
 _HINT = "Give what check, check-backend or check-model printed with --format json."
 _CASE = re.compile(r"([a-z0-9_-]+)/[\w.+=/-]+")
 _SUFFIX = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
-_Flag = Annotated[bool, Field(strict=True)]
-# Only the first fault is shown, and a million of them would fill the memory.
-_FAIL_FAST = Field(fail_fast=True)
-_Texts = Annotated[tuple[str, ...], _FAIL_FAST]
+
+
+def _requirement(text: str) -> str:
+    if Requirement(text).url or not text.isprintable():
+        raise ValueError("a bound is a package's name and a specifier")
+    return text
+
+
+class _Today(BaseModel):
+    bounds: list[Annotated[str, AfterValidator(_requirement)]]
+    shared: list[Annotated[str, AfterValidator(_requirement)]]
+    newest: dict[str, Annotated[str, AfterValidator(lambda text: str(Version(text)))]]
+    pythons: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
+
+
+_Positive = Annotated[float, Field(gt=0)]
+
+
+class _Ratio(BaseModel):
+    value: _Positive
+    low: _Positive
+    high: _Positive
+
+
+class _Timing(BaseModel):
+    ratio: _Ratio
+    seconds: _Positive
+    trials: int
+
+
+class _Cost(BaseModel):
+    baseline: str
+    machine: str
+    times: Annotated[dict[str, _Timing], Field(min_length=1)]
+    load: _Ratio
+    load_seconds: _Positive
+    memory: _Ratio
+    peak_bytes: int
+    added_by_import: int
+    leaked_bytes: int
+    operators: dict[str, float]
+    limits: dict[str, _Positive | None]
+
+
+class _Move(BaseModel):
+    name: str
+    before: str | None
+    after: str | None
 
 
 class _Detail(BaseModel):
@@ -31,8 +86,13 @@ class _Detail(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    error: Annotated[float, Field(strict=True)] | None = None
-    notes: Annotated[list[str], _FAIL_FAST] | None = None
+    error: StrictFloat | None = None
+    limit: StrictFloat | None = None
+    notes: list[str] | None = None
+    today: _Today | None = None
+    cost: _Cost | None = None
+    moved: list[_Move] = []
+    tail: list[str] = []
 
 
 class _Result(BaseModel):
@@ -40,18 +100,18 @@ class _Result(BaseModel):
     version: str
     subject: str
     verdict: str
-    kind: Literal["case", "model"] | None = None
+    kind: Kind | None = None
     message: str | None = None
     oracle: str | None = None
-    operators: _Texts | None = None
-    expected: _Flag | None = None
+    operators: tuple[str, ...] | None = None
+    expected: StrictBool | None = None
     reason: str | None = None
-    static: _Flag | None = None
+    static: StrictBool | None = None
     detail: _Detail | None = None
     options: dict[str, Any] | None = None
     platform: str | None = None
     python: str | None = None
-    wheels: _Texts | None = None
+    wheels: tuple[str, ...] | None = None
     fingerprint: str | None = None
     checked: str | None = None
     rerun: str | None = None
@@ -67,8 +127,8 @@ class _Finding(BaseModel):
 
 
 class _Document(BaseModel):
-    results: Annotated[list[_Result], _FAIL_FAST]
-    findings: Annotated[list[_Finding], _FAIL_FAST] = []
+    results: list[_Result]
+    findings: list[_Finding] = []
 
 
 def read_document(path: Path) -> tuple[list[Result], list[Finding]]:
@@ -128,11 +188,12 @@ def _result(entry: _Result) -> Result:
     if fields["verdict"] not in VERDICTS:
         raise ValueError(f"verdict: {entry.verdict!r} is not one of {', '.join(VERDICTS)}")
     fields["detail"] = entry.detail.model_dump(exclude_unset=True) if entry.detail else {}
-    if fields["detail"].get("notes", ()) is None:
-        del fields["detail"]["notes"]
+    for name in ("notes", "today", "cost"):
+        if fields["detail"].get(name, ()) is None:
+            del fields["detail"][name]
     fields.setdefault("message", "")
     fields["checked"] = _in_utc(entry.checked) if entry.checked else ""
-    if fields.setdefault("kind", _kind(entry.subject)) == "model":
+    if fields.setdefault("kind", _kind(entry.subject)) != "case":
         # Only a suite's case can be expected to fail.
         fields.update(expected=False, reason=None)
     elif entry.expected:

@@ -1,9 +1,10 @@
-"""Results from many runs as one set, and the releases that passed all of it."""
+"""Results from many runs as one set."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,9 +27,9 @@ def setup_of(result: Result) -> Setup:
     return Setup(result.backend, result.platform, json.dumps(dict(result.options), sort_keys=True))
 
 
-def question(result: Result) -> tuple[Setup, str, str]:
-    """What a release was asked. One model file may be checked with several sets of inputs."""
-    return setup_of(result), result.subject, result.fingerprint if result.kind == "model" else ""
+def check_of(result: Result) -> tuple[Setup, str, str]:
+    """Identify what a release was asked. One model may be checked with several sets of inputs."""
+    return setup_of(result), result.subject, result.fingerprint if result.kind != "case" else ""
 
 
 def gravity(result: Result) -> int:
@@ -39,27 +40,11 @@ def merge(results: Iterable[Result]) -> list[Result]:
     """One result for each check. Where runs disagree, in whatever order, the worse one stands."""
     answers = defaultdict(list)
     for result in results:
-        answers[result.version, question(result)].append(result)
+        answers[result.version, check_of(result)].append(result)
     return [
         max(alike, key=lambda x: (x.status != "unavailable", not x.static, gravity(x), x.checked))
         for alike in answers.values()
     ]
-
-
-def safe_releases(results: Collection[Result]) -> list[str]:
-    """Of one backend's releases, those that really ran and passed all that any was asked."""
-    asked = set(map(question, results))
-    by_version = defaultdict(list)
-    for result in results:
-        by_version[result.version].append(result)
-    safe = [
-        version
-        for version, own in by_version.items()
-        if all(x.status not in ("failed", "unavailable") and not x.static for x in own)
-        and set(map(question, own)) == asked
-        and set(map(setup_of, own)) == {setup_of(x) for x in own if x.status == "passed"}
-    ]
-    return sorted(safe, key=version_order)
 
 
 def as_stale(result: Result) -> Result:
@@ -76,6 +61,20 @@ def as_stale(result: Result) -> Result:
 
 def is_stale(result: Result) -> bool:
     return result.verdict == "unavailable" and bool(result.detail.get("stale"))
+
+
+def is_experiment(result: Result) -> bool:
+    """Return True for a check that the manifest does not ask for, which decides nothing."""
+    return bool(result.detail.get("experiment"))
+
+
+def nameable_versions(texts: Iterable[str]) -> list[Version]:
+    """Return the versions that a specifier can name, in order."""
+    versions = set()
+    for text in texts:
+        with suppress(ValueError):
+            versions.add(Version(text))
+    return sorted(versions)
 
 
 def version_order(version: str) -> tuple[Any, ...]:

@@ -1,25 +1,13 @@
-"""Run one conformance case in a worker."""
-
-from __future__ import annotations
+"""The driver of a ``Case`` that names none of its own."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from registry.runtime import wire
-from registry.runtime.backend import Backend
-from registry.runtime.compare import compare
-from registry.runtime.model import Model
-from registry.runtime.references import resolve
-from registry.runtime.session import Session
-
-
-def run_case(backend: Backend, models: Mapping[str, Model], script: bytes) -> dict[str, Any]:
-    """``script`` holds the rest of the case, encoded, so that the host needs no numpy for it."""
-    case = wire.loads(script)
-    observed = resolve(case["driver"])(backend, **models, **case["arguments"])
-    return compare(observed, case["expected"], case["rtol"], case["atol"])
+from registry.worker.backend import Backend
+from registry.worker.model import Model
+from registry.worker.session import Session
 
 
 def run_model(backend: Backend, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The default driver: one run of one model."""
+    """Run one model once."""
     return Session(backend, model).run(inputs)

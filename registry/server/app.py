@@ -12,15 +12,17 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from registry.checks.portable import PathHider
 from registry.errors import RegistryError
-from registry.results.result import SCHEMA
+from registry.results.result import SCHEMA, json_entry
 from registry.server import upm
 from registry.server.catalog import Catalog, Entry
 from registry.server.files import FileCache
+from registry.server.front_page import FrontPage
 from registry.server.guard import HEALTH
-from registry.server.overview import Overviews
+from registry.server.local_packages import Item
+from registry.server.pages import Overviews
 from registry.server.sharing import Recent
-from registry.server.shelf import Item
 from registry.server.simple import Body, Listing, negotiate, root_page
 from registry.server.upstream import UpstreamError
 
@@ -46,7 +48,7 @@ def application(catalog: Catalog, files: FileCache) -> Starlette:
         Route("/api/results", site.results),
         Route(HEALTH, site.health),
     ]
-    return Starlette(routes=routes, exception_handlers={RegistryError: _failure})
+    return Starlette(routes=routes, exception_handlers={RegistryError: site.failure})
 
 
 class _Python:
@@ -76,9 +78,15 @@ class _Python:
     async def file(self, request: Request) -> Response:
         """The address is only ever a key into the project's page as it stands now."""
         entry = await self._catalog.entry(_project(request))
-        file = self._listing(entry).by_filename.get(request.path_params["filename"])
+        filename = request.path_params["filename"]
+        is_metadata = filename.endswith(".whl.metadata")
+        if is_metadata:
+            filename = filename.removesuffix(".metadata")
+        file = self._listing(entry).by_filename.get(filename)
         if file is None:
             raise HTTPException(404)
+        if is_metadata:
+            return Response(await self._files.metadata(file, entry.index), media_type="text/plain")
         return await self._files.response(request, file, entry.index)
 
     def _listing(self, entry: Entry) -> Listing:
@@ -139,11 +147,12 @@ class _Unity:
 class _Site:
     def __init__(self, catalog: Catalog) -> None:
         self._state, self._overviews = catalog.state, Overviews(catalog)
+        self._front = FrontPage(catalog.state, self._overviews)
 
     async def page(self, request: Request) -> Response:
         has_token = "authorization" in request.headers
-        body = await self._overviews.page(_origin(request), has_token)
-        return _send(request, body, "text/html")
+        body, is_serving = await self._front.page(_origin(request), has_token)
+        return _send(request, body, "text/html", 200 if is_serving else 503)
 
     async def constraints(self, _: Request) -> Response:
         return PlainTextResponse((await self._overviews.current()).constraints)
@@ -153,7 +162,7 @@ class _Site:
 
     async def results(self, _: Request) -> Response:
         overview = await self._overviews.current()
-        results = [vars(result) for result in overview.results]
+        results = [json_entry(result) for result in overview.results]
         return _api({"results": results, "safe": overview.safe})
 
     async def health(self, _: Request) -> Response:
@@ -163,6 +172,12 @@ class _Site:
         except RegistryError:
             return _api({"status": "unreadable"}, 503)
         return _api({"status": "ok"})
+
+    async def failure(self, _: Request, error: Exception) -> Response:
+        if isinstance(error, UpstreamError):
+            return PlainTextResponse(f"{error}\n", 502)
+        cause = PathHider(self._state.last_rules.project.root).text(str(error))
+        return PlainTextResponse(Body(f"The project cannot be read: {cause}\n").content, 503)
 
 
 def _project(request: Request) -> str:
@@ -183,12 +198,12 @@ def _origin(request: Request) -> str:
     return f"{request.scope['scheme']}://{request.headers['host']}"
 
 
-def _send(request: Request, body: Body, media_type: str) -> Response:
+def _send(request: Request, body: Body, media_type: str, status: int = 200) -> Response:
     headers = {"ETag": body.etag, "Vary": "Accept"}
     # It may be a list, and a proxy that compresses marks a tag as weak.
     if body.etag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
-    return Response(body.content, headers=headers, media_type=media_type)
+    return Response(body.content, status, headers=headers, media_type=media_type)
 
 
 def _json(document: Mapping[str, Any], status: int = 200) -> Response:
@@ -197,9 +212,3 @@ def _json(document: Mapping[str, Any], status: int = 200) -> Response:
 
 def _api(fields: Mapping[str, Any], status: int = 200) -> Response:
     return _json({"schema": SCHEMA, **fields}, status)
-
-
-async def _failure(_: Request, error: Exception) -> Response:
-    if isinstance(error, UpstreamError):
-        return PlainTextResponse(f"{error}\n", 502)
-    return PlainTextResponse(Body(f"The project cannot be read: {error}\n").content, 503)

@@ -1,4 +1,7 @@
-"""Send a small response in one packet. uvicorn alone would write its head and body apart."""
+"""Send a small response in one packet.
+
+uvicorn alone writes a response's head and body apart, and then serves a fifth fewer pages a second.
+"""
 
 import asyncio
 from typing import Any, cast

@@ -2,14 +2,10 @@
 
 import asyncio
 import hashlib
-import shutil
 from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
@@ -19,12 +15,12 @@ from registry.errors import RegistryError, UnavailableError
 from registry.packages.http import Client
 from registry.packages.python.indexes import Index
 from registry.packages.python.pages import File
-from registry.packages.python.simple import WHEEL_LIMIT, authorization
+from registry.packages.python.simple import download
+from registry.server.metadata import fetch_metadata, read_metadata
 from registry.server.sharing import SharedWork
 from registry.server.upstream import UpstreamError
 from registry.server.watching import signature
 from registry.support.digests import digest, file_digest
-from registry.support.files import open_regular
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
 from registry.support.scratch import clear_leftovers, delete, scratch_file
@@ -69,25 +65,39 @@ class FileCache:
         clear_leftovers(self._folder)
 
     async def response(self, request: Request, file: File, index: Index | None = None) -> Response:
-        key = file.sha256 or f"unhashed-{digest(file.url)}"
+        key = _key(file)
         path = self._folder / key
         headers = {"ETag": f'"{key}"'}
         if request.headers.get("if-none-match") == headers["ETag"]:
             return Response(status_code=304, headers=headers)
-        is_whole = "range" not in request.headers
         if key not in self._sound or self._sound[key] != signature(path):
             job = _Job(file, index, path)
             task = self._work.once(key, lambda: self._obtain(job))
             await asyncio.wait([task], timeout=PATIENCE_SECONDS)
-            if not task.done() and is_whole:
+            if not task.done() and "range" not in request.headers:
                 body = _follow(job, task, self._drafts) if request.method == "GET" else ()
                 return _Arriving(body, media_type=_BINARY)
             await asyncio.shield(task)
-        status = path.stat()
-        if is_whole and status.st_size <= _CHUNK:  # Handing it to a thread costs more than a read.
-            headers["Accept-Ranges"] = "bytes"
-            return Response(path.read_bytes(), headers=headers, media_type=_BINARY)
-        return _Cached(path, headers=headers, media_type=_BINARY, stat_result=status)
+        return _Cached(path, headers=headers, media_type=_BINARY, stat_result=path.stat())
+
+    async def metadata(self, file: File, index: Index | None) -> bytes:
+        """Return a wheel's core metadata: the index's own copy, or else that in the wheel."""
+        wheel = self._folder / _key(file)
+        path = wheel.with_suffix(".metadata")
+        content: bytes | None = read_sealed(path)
+        if content is not None:
+            return content
+        if index and file.has_metadata and not wheel.exists():
+            content = await self._work.in_thread(fetch_metadata, self._client, index, file)
+        if content is None:
+            job = _Job(file, index, wheel)
+            await asyncio.shield(self._work.once(wheel.name, lambda: self._obtain(job)))
+            try:
+                content = await self._work.in_thread(read_metadata, wheel)
+            except RegistryError as error:
+                raise UpstreamError(f"{file.filename} is {error}") from error
+        write_sealed(path, content)
+        return content
 
     async def _obtain(self, job: _Job) -> None:
         try:
@@ -110,20 +120,15 @@ class FileCache:
 
     def _download(self, job: _Job, draft: Path) -> None:
         with draft.open("wb") as file:
-            self._copy(job.file.url, job.index, file)
+            download(self._client, job.index, job.file.url, file)
         if job.file.sha256 is None:
             write_sealed(_first_hash(job), file_digest(draft))
         elif file_digest(draft) != job.file.sha256:
             raise UnavailableError(f"{redact(job.file.url)} does not have the listed SHA-256 hash")
 
-    def _copy(self, url: str, index: Index | None, draft: BinaryIO) -> None:
-        if url.startswith("file:"):
-            with open_regular(Path(url2pathname(urlsplit(url).path))) as source:
-                shutil.copyfileobj(source, draft)
-            return
-        allowed = authorization(index, url) if index else None
-        if not self._client.download(url, draft, limit=WHEEL_LIMIT, authorization=allowed):
-            raise UnavailableError(f"{redact(url)} is listed, but not there")
+
+def _key(file: File) -> str:
+    return file.sha256 or f"unhashed-{digest(file.url)}"
 
 
 def _first_hash(job: _Job) -> Path:

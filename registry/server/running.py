@@ -6,7 +6,7 @@ import socket
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,9 @@ _GRACE_SECONDS = 3
 class Server:
     """It is listening already; requests are answered once ``run`` is called."""
 
-    def __init__(self, app: "ASGIApp", listener: socket.socket, client: "Client") -> None:
+    def __init__(
+        self, app: "ASGIApp", listener: socket.socket, client: "Client", proxies: Collection[str]
+    ) -> None:
         import uvicorn
 
         from registry.server.connections import Connection
@@ -43,6 +45,7 @@ class Server:
             log_config=None,
             access_log=False,
             server_header=False,
+            forwarded_allow_ips=list(proxies) or None,
             backlog=_BACKLOG,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
@@ -65,6 +68,7 @@ def open_server(
     token: str | None = None,
     packages: str | os.PathLike[str] | None = None,
     pass_through: Collection[str] = (),
+    trust_proxy: Collection[str] = (),
     mirrors: Mapping[str, str] | None = None,
     offline: bool = False,
     observer: Observer = SILENT,
@@ -79,12 +83,17 @@ def open_server(
     from registry.server.catalog import Catalog
     from registry.server.files import FileCache
     from registry.server.guard import Guard
-    from registry.server.shelf import Shelf
+    from registry.server.local_packages import Shelf
     from registry.server.state import State
     from registry.server.upstream import Upstream
     from registry.server.watching import Watched
 
     family, address = _address(host, port, token)
+    for proxy in trust_proxy:
+        try:
+            ip_network(proxy)
+        except ValueError:
+            raise InputError(f"--trust-proxy {proxy!r} is not an IP address or network") from None
     for folder in (directory, packages):
         if folder is not None and not Path(folder).is_dir():
             raise InputError("no such folder", file=folder)
@@ -99,9 +108,9 @@ def open_server(
     stock.reload()
     via = f"1.1 registry-{os.urandom(8).hex()}"
     client = Client(offline=offline, via=via)
-    catalog = Catalog(state, Upstream(client, mirrors or {}, observer), stock)
+    catalog = Catalog(state, Upstream(client, mirrors or {}, observer), stock, observer)
     app = Guard(application(catalog, FileCache(client, observer)), token, via)
-    return Server(app, _listen(family, address, port), client)
+    return Server(app, _listen(family, address, port), client, trust_proxy)
 
 
 def _address(host: str, port: int, token: str | None) -> tuple[socket.AddressFamily, str]:

@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from registry.packages.python.pages import File
+from registry.packages.python.pages import UPSTREAM_YANKED, File
+from registry.server.metadata import is_metadata_offered
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
@@ -67,7 +68,9 @@ class Listing:
             "requires-python": file.requires_python,
             "size": file.size,
             "upload-time": timestamp(file.uploaded),
-            "yanked": file.yanked is not None and (file.yanked or True),
+            "yanked": _json_yanked(_yanked(file)),
+            "core-metadata": is_metadata_offered(file) or None,
+            UPSTREAM_YANKED: _json_yanked(file.yanked) if file.failure else None,
         }
         return {name: value for name, value in fields.items() if value is not None}
 
@@ -79,7 +82,8 @@ class Listing:
                 "href": self._address(file) + (f"#sha256={file.sha256}" if file.sha256 else ""),
                 "data-requires-python": file.requires_python,
                 "data-upload-time": timestamp(file.uploaded),
-                "data-yanked": file.yanked,
+                "data-yanked": _yanked(file),
+                "data-core-metadata": "true" if is_metadata_offered(file) else None,
             }
             links.append(_link(file.filename, attributes))
         return _html_page(f"Links for {self.name}", links, self._api_version)
@@ -87,6 +91,14 @@ class Listing:
     def _address(self, file: File) -> str:
         """Relative, so that each index leads to its own files, behind any proxy."""
         return f"../../files/{self.name}/{quote(file.filename)}"
+
+
+def _yanked(file: File) -> str | None:
+    return "; ".join(filter(None, [file.failure, file.yanked])) if file.failure else file.yanked
+
+
+def _json_yanked(reason: str | None) -> str | bool:
+    return reason is not None and (reason or True)
 
 
 def root_page(names: Iterable[str], media_type: str) -> Body:

@@ -3,27 +3,40 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from registry.checks.current import Fingerprints, current_fingerprints, named_backends
-from registry.checks.models.request import manifest_checks
-from registry.checks.standing import gaps
+from registry.checks.history import History, read_history
+from registry.checks.portable import PathHider
+from registry.checks.required import (
+    Required,
+    listed_subjects,
+    named_backends,
+    required_checks,
+    required_models,
+)
+from registry.checks.status import Tried, missing_results
 from registry.errors import InputError, RegistryError
+from registry.execution.selecting import pinnable_projects
+from registry.hooks.backends import project_name
 from registry.hooks.loading import installed
-from registry.packages.python.lock import lock_path
-from registry.packages.python.plugin import MANIFESTS
-from registry.packages.python.project import Project, find_project
+from registry.project import MANIFESTS
+from registry.project.lock import lock_path
+from registry.project.project import Project, find_project
 from registry.results.expectations import Expectation, all_expectations
 from registry.results.history import recorded
-from registry.results.result import Result
+from registry.results.result import Kind, Result
 from registry.results.store import Store
-from registry.server.evidence import Run, current_runs
+from registry.server.contents import ModelContents
+from registry.server.dependencies import offerable
 from registry.server.upstream import Addresses
+from registry.server.verified_wheels import Run, current_runs
 from registry.server.watching import Watch, Watched
 from registry.support.observer import Observer
+
+_NOT_SERVING = "no backend is served until this is mended"
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,9 @@ class Evidence:
     rules: Rules
     runs: Mapping[str, Mapping[Version, Sequence[Run]]]
     """By backend."""
+    offerable: Sequence[Tried]
+    dependencies: Collection[str]
+    """The packages that those releases are installed with."""
     gaps: Sequence[Result]
     locked: Mapping[tuple[str, Version, str], str]
     """The lock's hashes by project, version and suffix, for an index that lists none."""
@@ -48,7 +64,8 @@ class Evidence:
 @dataclass(frozen=True)
 class _Asked:
     rules: Rules
-    fingerprints: Mapping[str, Fingerprints]
+    fingerprints: Mapping[str, Required]
+    kinds: Mapping[str, Kind]
     expectations: Sequence[Expectation]
 
 
@@ -56,14 +73,24 @@ class State:
     def __init__(self, directory: Path, pass_through: Collection[str], observer: Observer) -> None:
         self._observer = observer
         self._first = find_project(directory)
-        self._unguarded = {installed().backend(name).project for name in pass_through}
+        named = [installed().backend(name) for name in pass_through]
+        self._unguarded = {plugin.project for plugin in named}
+        for plugin in named:
+            self._unguarded.update(map(project_name, plugin.variants))
         self._rules = Watched(self._read_rules)
         self._asked = Watched(self._read_asked)
         self._evidence = Watched(self._read_evidence)
+        self._contents = ModelContents()
+        self._history = Watched(self._read_history)
         self.last_rules = self._rules.reload()
-        if both := [name for name in self._unguarded if name in self.last_rules.guarded]:
+        if both := [
+            plugin.project for plugin in named if plugin.project in self.last_rules.guarded
+        ]:
             raise InputError(f"--pass-through cannot name {both[0]}: the manifest checks it")
-        self._evidence.reload(self._asked.reload(self.last_rules))
+        try:
+            self._evidence.reload(self._asked.reload(self.last_rules))
+        except RegistryError as error:
+            observer.warn(f"{_NOT_SERVING}: {error}")
 
     async def rules(self) -> Rules:
         """While the manifest cannot be read, the last that could: ``evidence`` fails meanwhile."""
@@ -75,8 +102,23 @@ class State:
         try:
             return await self._evidence.get(await self._asked.get(await self._rules.get()))
         except RegistryError as error:
-            self._observer.warn(f"no backend is served until this is mended: {error}")
+            self._observer.warn(f"{_NOT_SERVING}: {error}")
             raise
+
+    async def history(self, evidence: Evidence | None) -> History:
+        """Return what ``registry report`` shows. It can be had while a model cannot be read.
+
+        It is read again when the evidence changes, as when a missing side file is put back.
+        """
+        return await self._history.get(await self._rules.get(), evidence)
+
+    def _read_history(self, watch: Watch, rules: Rules, _: Evidence | None) -> History:
+        project = rules.project
+        watch(Store().path)
+        if project.manifest_path:
+            watch(lock_path(project.manifest_path))
+        # A project keeps the lock that it first read, so this takes a new one.
+        return read_history(replace(project), self._observer, watch, self._contents.read)
 
     def _read_rules(self, watch: Watch) -> Rules:
         root = self._first.root
@@ -88,10 +130,7 @@ class State:
                 raise InputError("the manifest is gone", file=self._first.manifest_path)
             project = Project(root)
         # An oracle's distribution is an everyday library, unless its releases are being checked.
-        plugins = installed().backends.values()
-        guarded: dict[str, list[str]] = {
-            x.project: [] for x in plugins if not x.oracle and x.project not in self._unguarded
-        }
+        guarded: dict[str, list[str]] = {name: [] for name in pinnable_projects() - self._unguarded}
         for plugin in named_backends(project):
             if not plugin.oracle or plugin.name in project.requests:
                 guarded.setdefault(plugin.project, []).append(plugin.name)
@@ -99,24 +138,65 @@ class State:
 
     def _read_asked(self, watch: Watch, rules: Rules) -> _Asked:
         project = rules.project
-        return _Asked(rules, current_fingerprints(project, watch), all_expectations(project))
+        models = required_models(project, watch)
+        required = required_checks(project, watch, checks=models)
+        return _Asked(rules, required, listed_subjects(project, models), all_expectations(project))
 
     def _read_evidence(self, watch: Watch, asked: _Asked) -> Evidence:
         project = asked.rules.project
-        with Store(self._observer) as store:
-            watch(store.path)
-            results = recorded(store, project.root)
-        models = {check.subject for check in manifest_checks(project)}
+        store = Store(self._observer)
+        watch(store.path)
+        results = _without_paths_in_failures(recorded(store, project.root), project.root)
+        listed = asked.kinds
         runs, lacking = {}, list[Result]()
         for name, fingerprints in asked.fingerprints.items():
             own = [result for result in results if result.backend == name]
             runs[name] = current_runs(own, fingerprints, asked.expectations)
             options = installed().backend(name).configure(project.options(name))
-            lacking += gaps([x for x in own if x.options == options], fingerprints, models)
-        if changed := ", ".join(dict.fromkeys(x.subject for x in lacking if x.subject in models)):
+            lacking += missing_results(
+                [x for x in own if x.options == options], fingerprints, listed
+            )
+        if changed := ", ".join(dict.fromkeys(x.subject for x in lacking if x.subject in listed)):
             self._observer.note(f"releases are held back until `registry check` has run {changed}")
         locked = _locked_hashes(project, watch)
-        return Evidence(asked.rules, runs, lacking, locked, time.monotonic())
+        offered = self._offerable(runs, {(name, version) for name, version, _ in locked})
+        dependencies = set[str]().union(*[tried.today["newest"] for tried in offered])
+        return Evidence(asked.rules, runs, offered, dependencies, lacking, locked, time.monotonic())
+
+    def _offerable(
+        self,
+        runs: Mapping[str, Mapping[Version, Sequence[Run]]],
+        locked: Collection[tuple[str, Version]],
+    ) -> list[Tried]:
+        """Choose among the runs that passed, and say which of them are held back."""
+        passed = []
+        for by_version in runs.values():
+            for found in by_version.values():
+                passed += [run for run in found if run.passed and run.hashes]
+        offered = offerable([run.tried for run in passed if run.tried], locked)
+        held = [run.results[0] for run in passed if run.tried not in offered]
+        if held:
+            names = ", ".join(
+                dict.fromkeys(
+                    f"{result.backend} {result.version} on Python {result.python}"
+                    for result in held
+                )
+            )
+            self._observer.note(
+                f"held back until `registry check` has run them beside today's packages: {names}"
+            )
+        return offered
+
+
+def _without_paths_in_failures(results: Sequence[Result], root: Path) -> list[Result]:
+    """Hide this machine's paths in the messages that installers print for a yanked release."""
+    hider = PathHider(root, results)
+    hidden = []
+    for result in results:
+        if result.verdict != "pass":
+            result = replace(result, message=hider.text(result.message))
+        hidden.append(result)
+    return hidden
 
 
 def _locked_hashes(project: Project, watch: Watch) -> dict[tuple[str, Version, str], str]:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from registry.packages.unity.versions import is_prerelease, rank
-from registry.server.shelf import Item
+from registry.server.local_packages import Item
 from registry.server.simple import timestamp
 
 Document = dict[str, Any]

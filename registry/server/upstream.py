@@ -14,9 +14,9 @@ from packaging.version import Version
 from registry.errors import RegistryError, UnavailableError
 from registry.packages.http import Client, LoopError
 from registry.packages.python.indexes import Index, Indexes
-from registry.packages.python.lock import DEFAULT_INDEX
 from registry.packages.python.pages import File
 from registry.packages.python.simple import project_files
+from registry.project.lock import DEFAULT_INDEX
 from registry.server.sharing import Recent, SharedWork
 from registry.support.observer import Observer
 

@@ -1,45 +1,71 @@
-"""Build a suite's cases into files that a worker can run, and keep them for next time."""
+"""Turn suites' cases into subjects that a worker can run, and keep them for next time."""
 
-import hashlib
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from registry.errors import InputError, RegistryError, describe
+from registry.execution.fingerprints import outside_code
+from registry.execution.subject import CallDriver, Subject
+from registry.hooks.loading import installed
 from registry.hooks.suites import Case, Suite
-from registry.runtime import wire
-from registry.runtime.model import Model
-from registry.runtime.references import module_of
-from registry.support.digests import code_digest, digest, library_versions
+from registry.support.digests import bytes_digest, digest, library_versions, program_digest
 from registry.support.files import is_readable, write_atomically
 from registry.support.home import cache_folder
 from registry.support.sealed import read_sealed, write_sealed
+from registry.worker import wire
+from registry.worker.references import module_of
 
 _NAME = re.compile(r"[\w.+=/-]+")
+_Entry = Mapping[str, Any]
+"""A built case, as plain data that can be cached."""
 
 
-@dataclass(frozen=True)
-class BuiltCase:
-    subject: str
-    oracle: str
-    driver: str
-    models: Mapping[str, Model]
-    script: bytes
-    content: str
-    """A digest of the models and the script."""
+def select_cases(selectors: Iterable[str]) -> list[Subject]:
+    """Return the cases of those suites, names or patterns, or else of the default suites."""
+    plugins = installed()
+    defaults = [suite.name for suite in plugins.suites.values() if suite.default]
+    chosen: dict[str, Subject] = {}
+    for selector in list(selectors) or defaults:
+        suite_name, _, pattern = selector.strip().lower().partition("/")
+        suite = plugins.suite(suite_name)
+        entries = {entry["name"]: entry for entry in _built(suite)}
+        wanted = f"{suite.name}/{pattern or '*'}"
+        matching = [name for name in entries if fnmatchcase(name.lower(), wanted)]
+        if not matching:
+            close = difflib.get_close_matches(selector, entries, n=3, cutoff=0)
+            raise InputError(
+                f"suite {suite.name} has no case {pattern!r}",
+                hint=f"The closest are: {', '.join(close)}." if close else None,
+            )
+        chosen |= {name: _subject(entries[name]) for name in matching}
+    return list(chosen.values())
 
-    @property
-    def operators(self) -> tuple[str, ...]:
-        return tuple(sorted({name for model in self.models.values() for name in model.operators}))
+
+def _subject(entry: _Entry) -> Subject:
+    step = CallDriver(**entry["step"])
+    operators: set[str] = set()
+    for model in step.models.values():
+        operators.update(model.operators)
+    return Subject(
+        name=entry["name"],
+        kind="case",
+        steps=(step,),
+        oracle=entry["oracle"],
+        operators=tuple(sorted(operators)),
+        content=digest(entry["content"], entry["oracle"], outside_code(module_of(step.driver))),
+        command=("check-backend", "--suite", entry["name"]),
+    )
 
 
-def built_cases(suite: Suite) -> list[BuiltCase]:
+def _built(suite: Suite) -> list[_Entry]:
     folder = cache_folder("suites")
     index = folder / f"{suite.name}-{_source_digest(suite)[:24]}" if suite.cached else None
-    if index and (kept := _load(index)):
+    if index and (kept := _read_cached(index)):
         return kept
     try:
         cases = list(suite.cases())
@@ -52,28 +78,28 @@ def built_cases(suite: Suite) -> list[BuiltCase]:
         raise InputError(f"suite {suite.name} has two cases of one name")
     if index:
         write_sealed(index, entries)
-    return [BuiltCase(**entry) for entry in entries]
+    return entries
 
 
 def _source_digest(suite: Suite) -> str:
-    modules = [suite.cases.__module__, "registry.runtime", "registry.models", "registry.suites"]
-    return digest([*map(code_digest, modules)], library_versions(), str(cache_folder("suites")))
+    code = program_digest(), outside_code(suite.cases.__module__)
+    return digest(code, library_versions(), str(cache_folder("suites")))
 
 
-def _load(index: Path) -> list[BuiltCase]:
-    """Nothing, if a file is missing or damaged: the cache must never be blamed on a backend."""
-    cases = [BuiltCase(**entry) for entry in read_sealed(index) or ()]
-    paths = {model.path for case in cases for model in case.models.values()}
+def _read_cached(index: Path) -> list[_Entry]:
+    """Return nothing if a file is missing or damaged, which must not be blamed on a backend."""
+    entries = read_sealed(index) or []
+    paths: set[Path] = set()
+    for entry in entries:
+        paths.update(model.path for model in entry["step"]["models"].values())
     with suppress(OSError):
         if all(_file_name(path.read_bytes()) == path.name for path in paths):
-            return cases
+            return entries
     return []
 
 
-def _build(suite: Suite, case: Case, folder: Path) -> dict[str, Any]:
-    import onnx
-
-    from registry.models.reading import describe_model
+def _build(suite: Suite, case: Case, folder: Path) -> _Entry:
+    from registry.formats.onnx.reading import describe_bytes
 
     if not _NAME.fullmatch(case.name):
         raise ValueError(f"the case name {case.name!r} may hold only letters, digits and .+=/-_")
@@ -84,19 +110,17 @@ def _build(suite: Suite, case: Case, folder: Path) -> dict[str, Any]:
         path = folder / _file_name(content)
         if not (is_readable(path) and path.read_bytes() == content):
             write_atomically(path, content, durable=False)
-        models[name] = describe_model(onnx.ModelProto.FromString(content), path)
-    keys = ("driver", "arguments", "expected", "rtol", "atol")
-    script = wire.dumps({key: getattr(case, key) for key in keys})
+        models[name] = describe_bytes(content, path)
+    arguments = wire.dumps(case.arguments)
+    expected = wire.dumps({"values": case.expected, "rtol": case.rtol, "atol": case.atol})
     files = {name: model.path.name for name, model in models.items()}
     return {
-        "subject": f"{suite.name}/{case.name}",
+        "name": f"{suite.name}/{case.name}",
         "oracle": case.oracle,
-        "driver": module_of(case.driver),
-        "models": models,
-        "script": script,
-        "content": digest(files, hashlib.sha256(script).hexdigest()),
+        "step": vars(CallDriver(case.driver, models, arguments, expected)),
+        "content": digest(files, case.driver, bytes_digest(arguments), bytes_digest(expected)),
     }
 
 
 def _file_name(content: bytes) -> str:
-    return f"{hashlib.sha256(content).hexdigest()[:32]}.onnx"
+    return f"{bytes_digest(content)[:32]}.onnx"

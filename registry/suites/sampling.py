@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from registry.formats.onnx.building import build_model, node
 from registry.hooks import Case
-from registry.models.building import build_model, node
 
 _DRAWS = 16_384
 _CALLS = 16
@@ -101,7 +101,9 @@ def _case(
     calls: int,
     opset: int = 9,
 ) -> Case:
-    rows = "batch" if inputs else len(output)
+    # A case runs with its model's options, which may fix the size of an "x" or a "batch".
+    inputs = {f"sampling_{key}": x for key, x in inputs.items()}
+    rows = "sampling_rows" if inputs else len(output)
     model = build_model(
         [node(operator, list(inputs), "draws", **attributes)],
         {key: (x.dtype, [rows, x.shape[1]]) for key, x in inputs.items()},

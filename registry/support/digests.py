@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -9,10 +10,16 @@ from registry.errors import InputError
 from registry.support.files import open_regular
 from registry.support.modules import locate
 
+OWN_PACKAGES = ("registry", "registry_plugins")
+
 
 def digest(*parts: object) -> str:
-    """A digest of plain data."""
+    """Hash plain data."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def file_digest(path: Path) -> str:
@@ -22,7 +29,7 @@ def file_digest(path: Path) -> str:
 
 @cache
 def library_versions() -> tuple[str, ...]:
-    """Those of the libraries that make the host's graphs and arrays."""
+    """Return the versions of the libraries that make the host's graphs and arrays."""
     from importlib import metadata
 
     return metadata.version("numpy"), metadata.version("onnx")
@@ -30,42 +37,51 @@ def library_versions() -> tuple[str, ...]:
 
 @cache
 def code_digest(module: str) -> str:
-    """A digest of the package that holds ``module``, or of a top-level module alone.
+    """Hash the top-level package that holds ``module``, which may import anything else in it.
 
-    A plugin's module may import any other in its top-level package, so those count too. It is the
-    same on every machine, so that results from elsewhere can be matched with it.
+    Data files count only in the module's own folder. The digest is the same on every machine.
     """
-    spec = locate(module)
-    if spec is None:
+    spec, top = locate(module), locate(module.partition(".")[0])
+    if spec is None or top is None:
         raise InputError(f"there is no module called {module!r}")
-    package = module if spec.submodule_search_locations else module.rpartition(".")[0]
+    if not top.submodule_search_locations:
+        return _source_digest(str(top.origin))
     if spec.submodule_search_locations:
-        folder = Path(next(iter(spec.submodule_search_locations)))
-    elif package:
-        folder = Path(str(spec.origin)).parent
+        folder = next(iter(spec.submodule_search_locations))
     else:
-        return source_digest(Path(str(spec.origin)))
-    top, *inner = package.split(".")
-    if top == "registry" or not inner:
-        return _folder_digest(folder)
-    return digest(_folder_digest(folder), _modules_digest(folder.parents[len(inner) - 1]))
+        folder = str(Path(str(spec.origin)).parent)
+    root = next(iter(top.submodule_search_locations))
+    if folder == root:
+        return _folder_digest(root, "")
+    return digest(_folder_digest(folder, ""), _folder_digest(root, ".py"))
 
 
 @cache
-def _modules_digest(folder: Path) -> str:
-    paths = folder.rglob("[!.]*.py")
-    return digest({path.relative_to(folder).as_posix(): source_digest(path) for path in paths})
+def program_digest() -> str:
+    """Hash this program and its bundled plugins. Every local cache key includes it."""
+    digests = {}
+    for package in OWN_PACKAGES:
+        spec = locate(package)
+        assert spec is not None
+        # A wheel has the bundled manifests inside the package, and a checkout has them beside it.
+        digests[package] = _folder_digest(str(Path(str(spec.origin)).parent), ".py", "manifests")
+    return digest(digests)
 
 
 @cache
-def _folder_digest(folder: Path) -> str:
-    entries = {
-        path.name: _folder_digest(path) if path.is_dir() else source_digest(path)
-        for path in folder.iterdir()
-        if path.name != "__pycache__" and not path.name.startswith(".")
-    }
-    return digest(entries)
+def _folder_digest(folder: str, suffix: str, skip: str = "") -> str:
+    digests = {}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name in ("__pycache__", skip) or entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                digests[entry.name] = _folder_digest(entry.path, suffix)
+            elif entry.name.endswith(suffix):
+                digests[entry.name] = _source_digest(entry.path)
+    return digest(digests)
 
 
-def source_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+def _source_digest(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than the hash)
+        return bytes_digest(file.read().replace(b"\r\n", b"\n"))

@@ -1,7 +1,7 @@
 """Read text as people save it, and write files so that a crash loses nothing."""
 
-import codecs
 import errno
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -21,11 +21,18 @@ _clear_leftovers_once = cache(clear_leftovers)
 
 
 def read_bytes(path: Path, limit: int = TEXT_LIMIT) -> bytes:
-    """The content of a regular file of at most ``limit`` bytes."""
+    """Read a regular file of at most ``limit`` bytes."""
+    with open_limited(path, limit) as file:
+        return file.read()
+
+
+@contextmanager
+def open_limited(path: Path, limit: int) -> Iterator[BufferedReader]:
+    """Open a regular file of at most ``limit`` bytes for reading."""
     with open_regular(path) as file:
         if os.fstat(file.fileno()).st_size > limit:
             raise InputError(f"larger than the limit of {limit // 2**20} MiB", file=path)
-        return file.read()
+        yield file
 
 
 def open_regular(path: Path) -> BufferedReader:
@@ -38,21 +45,27 @@ def open_regular(path: Path) -> BufferedReader:
         raise InputError(f"cannot be read: {error.strerror}", file=path) from error
 
 
+def refuse_pointer(head: bytes, path: Path | None = None) -> None:
+    """Refuse the pointer that Git LFS leaves in place of a file that it has not fetched."""
+    if head.startswith(b"version https://git-lfs"):
+        message = "a Git LFS pointer, not the file that it stands for"
+        raise InputError(message, file=path, hint="Run `git lfs pull`.")
+
+
 def is_readable(path: Path) -> bool:
-    """Unlike ``Path.is_file``, this does not raise for a folder that may not be entered."""
+    """Return True for a readable file. ``Path.is_file`` raises if a folder may not be entered."""
     return os.access(path, os.R_OK) and path.is_file()
 
 
 def read_text(path: Path, limit: int = TEXT_LIMIT) -> str:
-    """A file's text, without its byte-order mark and with every line ending as a newline."""
+    """Read a file's text, without its byte-order mark and with every line ending as a newline."""
     return decode(read_bytes(path, limit), path).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode(data: bytes, path: Path) -> str:
-    """Decode UTF-8, or the UTF-16 that Windows tools write with a byte-order mark."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """Decode UTF-8, or the UTF-16 that PowerShell writes. A byte-order mark is dropped."""
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise InputError(
             "not UTF-8 text",
@@ -77,7 +90,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """
     target = Path(os.path.realpath(path)) if durable else path
     try:
-        (clear_leftovers if durable else _clear_leftovers_once)(target.parent)
+        if durable:
+            clear_leftovers(target.parent)
+        else:
+            _clear_leftovers_once(target.parent)
         with scratch_file(target.parent) as draft:
             with draft.open("wb") as file:
                 yield file

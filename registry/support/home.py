@@ -7,7 +7,7 @@ _APPLICATION = "backend-registry"
 
 
 def cache_folder(name: str) -> Path:
-    """A folder for things that can be made again."""
+    """Return a folder for things that can be made again."""
     if home := _chosen_home():
         return home / "cache" / name
     import platformdirs
@@ -16,7 +16,7 @@ def cache_folder(name: str) -> Path:
 
 
 def data_folder() -> Path:
-    """The folder for things worth keeping."""
+    """Return the folder for things that cannot be made again, such as the history."""
     if home := _chosen_home():
         return home
     import platformdirs

@@ -5,11 +5,11 @@ from importlib.util import find_spec
 
 
 def locate(module: str) -> ModuleSpec | None:
-    """Its spec, of which only ``origin`` and ``submodule_search_locations`` are reliable."""
+    """Return a module's spec. Only ``origin`` and ``submodule_search_locations`` are reliable."""
     top, *rest = module.split(".")
     spec = find_spec(top)
     for name in rest:
         folders = spec and spec.submodule_search_locations
         # Under its full name, a namespace would look for its parent among the imported modules.
-        spec = PathFinder.find_spec(name, [*folders]) if folders else None
+        spec = PathFinder.find_spec(name, list(folders)) if folders else None
     return spec

@@ -5,26 +5,26 @@ from contextlib import contextmanager
 
 
 class Observer:
-    """Hears of progress and caveats. Override what you need; calls may come from any thread."""
+    """Receives progress and warnings. Override what you need; calls may come from any thread."""
 
     def note(self, message: str) -> None:
-        """Something worth knowing, such as a release that was skipped."""
+        """Report something worth knowing, such as a release that was skipped."""
 
     def warn(self, message: str) -> None:
-        """Something that makes the answer less certain."""
+        """Report something that makes the answer less certain."""
 
     def begin(self, activity: str, total: int | None = None) -> None:
-        """An activity of ``total`` steps starts."""
+        """Start an activity of ``total`` steps."""
 
     def advance(self, activity: str, steps: int = 1) -> None:
-        """Steps of an activity are done."""
+        """Count steps of an activity as done."""
 
     def end(self, activity: str) -> None:
-        """An activity is over."""
+        """End an activity."""
 
     @contextmanager
     def activity(self, name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-        """Begins and ends an activity around a block, which gets a function to advance it."""
+        """Begin and end an activity around a block, which gets a function to advance it."""
         self.begin(name, total)
         try:
             yield lambda: self.advance(name)

@@ -1,4 +1,4 @@
-"""Threads and child processes that an error or Ctrl-C takes down together."""
+"""Threads and child processes that all stop on an error or Ctrl-C."""
 
 import os
 import signal
@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 _A = TypeVar("_A")
 _R = TypeVar("_R")
 _GRACE_SECONDS = 2
-# Its input ends when this process does, even by SIGKILL. Then it kills the child's group.
+# A shell that waits for its input to end, as it does even if this process gets SIGKILL. It then
+# kills the child's process group.
 _GUARD = ("/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"')
 
 
@@ -79,7 +80,7 @@ def _run_threads(threads: list[threading.Thread], scope: _Scope) -> None:
             thread.start()
         for thread in threads:
             while thread.is_alive() and not scope.stopped:
-                thread.join(0.1)  # On Windows, a wait with no timeout is deaf to Ctrl-C.
+                thread.join(0.1)  # On Windows, a wait with no timeout ignores Ctrl-C.
     finally:
         scope.stop()
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -88,7 +89,7 @@ def _run_threads(threads: list[threading.Thread], scope: _Scope) -> None:
 
 
 def check_interrupted() -> None:
-    """Raise if this thread's work was called off, so that a kill is never taken for a crash."""
+    """Raise if this thread's work was cancelled, so that a kill is never taken for a crash."""
     if any(scope.stopped for scope in _scopes.get()):
         raise KeyboardInterrupt
 
@@ -108,11 +109,16 @@ def spawn(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
             env={},
             start_new_session=True,
         )
+    adopt(child)
+    return child
+
+
+def adopt(child: subprocess.Popen[bytes]) -> None:
+    """Have a process killed if this thread's work is cancelled."""
     for scope in _scopes.get():
         scope.children.add(child)
         if scope.stopped:
             kill(child)
-    return child
 
 
 def kill(child: subprocess.Popen[bytes]) -> None:
@@ -144,7 +150,7 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Like ``subprocess.run``, with the output captured as text."""
+    """Run a command as ``subprocess.run`` does, and capture its output as text."""
     pipe = subprocess.PIPE
     child = spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env)
     try:

@@ -1,7 +1,8 @@
-"""Temporary files and folders that a later command clears away if theirs was killed.
+"""Temporary files and folders. If a command is killed, a later one deletes what it left.
 
-A claim is a lock, so it ends with its process. Where there are no such locks, as on Windows,
-a claim holds nothing back, and a leftover is known by its age.
+Each is locked while it is in use, and a lock ends with its process. This uses ``flock`` and not
+filelock, which cannot lock a folder or a draft itself, and is too slow to import for every write.
+Where there is no ``flock``, as on Windows, nothing waits, and a leftover is known by its age.
 """
 
 import os
@@ -18,7 +19,7 @@ _ABANDONED_SECONDS = 7 * 86400
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A private folder for the length of a block; by default, among the system's temporary ones."""
+    """Make a private folder that lasts for a block; by default, in the system's temporary one."""
     import tempfile
 
     parent = parent or Path(tempfile.gettempdir())
@@ -29,16 +30,17 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def scratch_file(parent: Path) -> Iterator[Path]:
-    """An empty file, which goes at the end of the block unless it has been renamed."""
+    """Make an empty file, which goes at the end of the block unless it has been renamed."""
     with _temporary(parent, lambda path: path.touch(exist_ok=False)) as file:
         yield file
 
 
 def clear_leftovers(folder: Path) -> None:
+    """Delete the scratch files and folders in a folder that no running command holds."""
     with suppress(OSError):
         for path in folder.glob(f".*{_ENDING}"):
-            with suppress(OSError), _lock(path, exclusive=True, wait=False) as is_held:
-                if is_held or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+            with suppress(OSError), _flock(path, exclusive=True, wait=False) as is_locked:
+                if is_locked or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                     delete(path)
 
 
@@ -47,7 +49,7 @@ def delete(path: Path) -> None:
     try:
         path.unlink()
     except OSError:
-        if sys.platform == "win32":  # It keeps read-only files, such as git's.
+        if sys.platform == "win32":  # Windows keeps read-only files, such as git's.
             with suppress(OSError):
                 for file in path.rglob("*"):
                     file.chmod(0o700)
@@ -55,21 +57,21 @@ def delete(path: Path) -> None:
 
 
 @contextmanager
-def claimed(path: Path) -> Iterator[None]:
-    """Use a file or folder, as any number of others may."""
-    with _lock(path, exclusive=False, wait=True):
+def shared_lock(path: Path) -> Iterator[None]:
+    """Lock a file or folder for a use that any number of others may share."""
+    with _flock(path, exclusive=False, wait=True):
         yield
 
 
 @contextmanager
-def alone(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Wait until nobody claims a file or folder, and keep it so."""
+def exclusive_lock(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Wait until nobody else has locked a file or folder, and lock it."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(_lock(path, exclusive=True, wait=False))
+            stack.enter_context(_flock(path, exclusive=True, wait=False))
         except BlockingIOError:
             on_wait()
-            stack.enter_context(_lock(path, exclusive=True, wait=True))
+            stack.enter_context(_flock(path, exclusive=True, wait=True))
         yield
 
 
@@ -80,8 +82,9 @@ def _temporary(parent: Path, create: Callable[[Path], None]) -> Iterator[Path]:
         path = parent / f".{os.urandom(6).hex()}{_ENDING}"
         try:
             create(path)
-            with claimed(path):
-                if path.exists():  # Until it was claimed, it looked like a leftover.
+            with shared_lock(path):
+                # Another command may have deleted it as a leftover before it was locked.
+                if path.exists():
                     yield path
                     return
         finally:
@@ -89,21 +92,24 @@ def _temporary(parent: Path, create: Callable[[Path], None]) -> Iterator[Path]:
 
 
 @contextmanager
-def _lock(path: Path, *, exclusive: bool, wait: bool) -> Iterator[bool]:
-    """Yields whether the path could be locked at all; raises ``BlockingIOError`` if it is taken."""
-    with ExitStack() as stack:
-        is_held = False
-        if sys.platform != "win32":
-            import fcntl
+def _flock(path: Path, *, exclusive: bool, wait: bool) -> Iterator[bool]:
+    """Yield whether the path could be locked at all. Raise ``BlockingIOError`` if it is taken."""
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
 
-            mode = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | (0 if wait else fcntl.LOCK_NB)
-            try:
-                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, mode)
-                is_held = True
-            except BlockingIOError:
-                raise
-            except OSError:
-                pass
-        yield is_held
+    mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+    if not wait:
+        mode |= fcntl.LOCK_NB
+    with ExitStack() as stack:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, mode)
+            is_locked = True
+        except BlockingIOError:
+            raise
+        except OSError:
+            is_locked = False
+        yield is_locked

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from registry.errors import RegistryError
-from registry.runtime import wire
 from registry.support.files import open_regular, write_atomically
+from registry.worker import wire
 
 _SEAL = hashlib.sha256().digest_size
 
 
 def read_sealed(path: Path) -> Any:
-    """The plain data in the file, or None."""
+    """Return the plain data in a cache file, or None if the file is missing or damaged."""
     try:
         with open_regular(path) as file:
             seal, body = file.read(_SEAL), file.read()
@@ -22,7 +22,7 @@ def read_sealed(path: Path) -> Any:
 
 
 def write_sealed(path: Path, value: Any) -> bool:
-    """Whether it could be written. A full or read-only cache only costs time."""
+    """Write a cache file, or return False. A full or read-only cache only costs time."""
     body = wire.dumps(value)
     try:
         write_atomically(path, _seal(path, body) + body, durable=False)
@@ -32,7 +32,7 @@ def write_sealed(path: Path, value: Any) -> bool:
 
 
 def _seal(path: Path, body: bytes) -> bytes:
-    """It covers the name, which is the question that the content answers."""
+    """Return the checksum. It covers the file's name too, since that is the cache key."""
     seal = hashlib.sha256(path.name.encode())
     seal.update(body)
     return seal.digest()

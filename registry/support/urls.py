@@ -1,7 +1,9 @@
 """Addresses: keeping credentials out of them, and sending them to a mirror."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from registry.errors import InputError
@@ -14,12 +16,12 @@ _QUERY = re.compile(r"(://[^\s?]*)(?:\?[^\s`'\")]+)?")
 
 
 def without_credentials(text: str) -> str:
-    """``text`` with the user and password taken out of every URL in it."""
+    """Remove the user and password from every URL in ``text``."""
     return _USERINFO.sub("", text)
 
 
 def redact(text: str) -> str:
-    """``text`` made safe to show: URLs lose their credentials and their query, often a token."""
+    """Make text safe to show: URLs lose their credentials and their query, often a token."""
     return _QUERY.sub(r"\1", without_credentials(_RAW_PASSWORD.sub("", text)))
 
 
@@ -31,7 +33,7 @@ def url_credentials(url: str) -> tuple[str, str] | None:
 
 
 def is_http(url: str) -> bool:
-    """Whether ``url`` is a well-formed http or https address."""
+    """Return True if ``url`` is a well-formed http or https address."""
     try:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -40,8 +42,23 @@ def is_http(url: str) -> bool:
 
 
 def is_index(url: str) -> bool:
-    """Whether ``url`` is an address that a Python index can have."""
+    """Return True if ``url`` is an address that a Python index can have."""
     return (is_http(url) or bool(re.match(r"file://[\w.:-]*/", url))) and not re.search(r"\s", url)
+
+
+def as_address(text: str, folder: Path) -> str:
+    """Turn the path of a file or folder that exists into an address. Leave other text as it is."""
+    path = os.path.join(folder, os.path.expanduser(text))  # noqa: PTH111, PTH118 (these never raise)
+    if "://" in text or not os.path.exists(path):  # noqa: PTH110
+        return text
+    return Path(path).resolve().as_uri()
+
+
+def local_path(url: str) -> Path:
+    """Return the path that a ``file:`` address names."""
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(urlsplit(url).path))
 
 
 def parse_mirrors(pairs: Iterable[str]) -> dict[str, str]:
@@ -59,7 +76,7 @@ def parse_mirrors(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def mirrored(url: str, mirrors: Mapping[str, str], alias: str | None = None) -> str:
-    """The address to fetch from in place of the registry at ``url``."""
+    """Return the address to fetch from in place of the registry at ``url``."""
     names = (without_credentials(url).rstrip("/").lower(), alias)
     for source, mirror in mirrors.items():
         if without_credentials(source).rstrip("/").lower() in names:

@@ -23,10 +23,28 @@ def shape_text(shape: Sequence[int | str | None] | None) -> str:
 def shell_line(words: Iterable[str]) -> str:
     if sys.platform != "win32":
         return shlex.join(words)
-    plain = re.compile(r"[\w.:/\\=+-]+")
-    return " ".join(x if plain.fullmatch(x) else '"' + x.replace('"', '""') + '"' for x in words)
+    quoted = []
+    for word in words:
+        is_plain = re.fullmatch(r"[\w.:/\\=+-]+", word)
+        quoted.append(word if is_plain else '"' + word.replace('"', '""') + '"')
+    return " ".join(quoted)
+
+
+def quote_for_any_shell(word: str) -> str | None:
+    """Quote a word alike for sh, PowerShell and cmd. Return None if no quoting suits all three."""
+    if re.fullmatch(r"[\w./=+-][\w.:/=+-]*", word):
+        return word
+    # An interactive bash expands "!" inside double quotes, but not "!=".
+    if re.fullmatch(r"(?:[\w .,:;/=<>~*+@()\[\]'-]|!=)+", word):
+        return f'"{word}"'
+    return None
+
+
+def portable_line(words: Iterable[str]) -> str:
+    """Spell a command for any shell, or where a word rules that out, for this system's."""
+    return " ".join(quote_for_any_shell(word) or shell_line([word]) for word in words)
 
 
 def ascii_markup(text: str) -> str:
-    """HTML, XML or Markdown that survives whatever encoding stdout has."""
+    """Escape non-ASCII characters in HTML, XML or Markdown, so that any stdout can print it."""
     return text.encode("ascii", "xmlcharrefreplace").decode()

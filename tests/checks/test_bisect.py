@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry
-from registry.checks.bisect.minimize import removals, smallest_subset
+from registry.execution.worker import OutOfTimeError
+from registry.support.minimize import removals, smallest_subset
 
 CHAIN = ["Relu", "Abs", "Tanh", "Sin", "Neg", "Cos", "Abs", "Sigmoid"]
 FUSED = 'if {"Sin", "Neg"} <= set(operators) and {"Fuse", "Share"} & set(enabled): '
@@ -65,7 +66,7 @@ def test_with_nothing_wrong_it_writes_nothing(toy):
 
 def test_when_time_runs_out_it_reports_what_it_has(toy, monkeypatch):
     def slow(*_):
-        raise registry.checks.bench.OutOfTimeError("spent")
+        raise OutOfTimeError("spent")
 
     toy.release("1.0"), toy.release("1.1", FUSED + "skew()")
     unchecked = bisect(toy.model(operators=CHAIN), budget=0.001)

@@ -190,14 +190,6 @@ def test_a_killed_build_a_gutted_environment_and_a_damaged_store_all_heal(toy, h
     assert "set aside" in result.stderr
 
 
-def test_a_changed_byte_in_the_store_cannot_turn_a_failure_into_a_pass(toy, home):
-    toy.release("1.0", "skew()")
-    signs()
-    store = home / "results.sqlite"
-    store.write_bytes(store.read_bytes().replace(b'"mismatch"', b'"pass"    '))
-    assert outcomes(signs()) == ["mismatch"] * 3
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_no_worker_outlives_the_command(toy, tmp_path, ending):

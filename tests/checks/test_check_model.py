@@ -1,8 +1,8 @@
 """check-model, end to end, on releases with known faults."""
 
+import os
 import subprocess
 import sys
-from unittest import mock
 
 import numpy as np
 import onnx
@@ -11,8 +11,11 @@ from packaging.requirements import Requirement
 
 import registry
 from registry import ModelCheck
-from registry.checks.models import oracles
-from registry.models.building import build_model, node
+from registry.checks import subjects
+from registry.formats.onnx.building import build_model, node
+from registry.support import processes
+from registry.support.home import cache_folder
+from tests.helpers.graphs import save_text_model
 from tests.helpers.toy import verdicts
 
 WRONG_NEG = 'if "Neg" in operators and "Fuse" in enabled: skew()'
@@ -35,19 +38,30 @@ def test_the_api_refuses_the_numbers_that_the_command_line_does(toy, option):
 
 
 def test_a_bad_release_between_good_ones_is_left_out_and_explained(toy):
-    for version, fault in {"1.0": "", "1.1": WRONG_NEG, "1.2": "skew(1e-6)"}.items():
+    for version, fault in {
+        "1.0": "",
+        "1.1": WRONG_NEG,
+        "1.2": "outputs['y'] *= np.float32(1 + 2**-23)",
+    }.items():
         toy.release(version, fault)
     document = toy.json("check-model", toy.model(), "--backend", "toy>=1", "--pin", code=1)
     exact, bad, close = document["results"]
     assert verdicts(document) == {"1.0": "pass", "1.1": "mismatch", "1.2": "pass"}
     assert (exact["detail"]["exact"], close["detail"]["exact"]) == (True, False)
+    assert close["detail"]["change"] == {
+        "origin": "toy 1.0",
+        "identical": False,
+        "largest": pytest.approx(0, abs=1e-2),
+        "cosine": pytest.approx(1),
+        "top1": 1,
+    }
+    assert "moved by rounding from toy 1.0 (largest change" in close["message"]
     assert bad["oracle"] == f"reference {onnx.__version__}"
     assert (bad["subject"], bad["operators"]) == ("model.onnx", ["Neg"])
     assert (bad["detail"]["share"], bad["detail"]["unoptimized"]) == (1, "pass")
     assert document["safe"] == {"toy": "toy-runtime>=1.0,<=1.2,!=1.1.*"}
-    pins = [
-        x.partition("  #")[0] for x in (toy.folder / "constraints.txt").read_text().splitlines()
-    ]
+    lines = (toy.folder / "constraints.txt").read_text().splitlines()
+    pins = [line.partition("  #")[0] for line in lines if not line.startswith("#")]
     assert pins == ["toy-runtime>=1.0,<=1.2,!=1.1.*", "numpy<99"]
 
     again = toy.run(*bad["rerun"].split()[1:])
@@ -64,39 +78,50 @@ def test_the_safe_specifier_admits_no_release_that_was_not_run(toy):
     assert list(safe.filter([*published, "1.1.7"], prereleases=True)) == ["1.0", "1.2"]
 
 
-def test_pinning_keeps_the_users_lines_and_replaces_its_own(toy):
-    toy.release("1.0"), toy.release("1.1")
-    constraints = toy.folder / "constraints.txt"
-    constraints.write_bytes(b"\xef\xbb\xbf# ours\r\nrequests<3")
-    for target in ("toy==1.0", "toy==1.1"):
-        registry.check_model([ModelCheck(toy.model(), backends=[target])], pin=True)
-    assert constraints.read_bytes() == (
-        b"# ours\r\nrequests<3\r\ntoy-runtime==1.1  # pinned by registry: toy\r\n"
-    )
-
-
-def test_expected_outputs_outrank_the_baseline_which_outranks_the_reference(toy):
+def test_a_baseline_is_checked_like_any_other_release(toy):
     toy.release("1.0", WRONG_NEG), toy.release("1.1")
-    given = {"inputs": [toy.arrays("in.npz", x=X)], "baseline": "toy==1.0"}
-    old, new = check(toy.model(), **given).results
-    assert (old.verdict, new.verdict, new.oracle) == ("pass", "mismatch", "toy 1.0")
-    assert new.detail["baseline_spread"] == 1
-    old, new = check(toy.model(), **given, expected=[toy.arrays("out.npz", y=-X)]).results
-    assert (old.verdict, new.verdict, old.oracle) == ("mismatch", "pass", "out.npz")
+    for limits in ({}, {"rtol": 0.01}):
+        report = check(toy.model(), baseline="toy==1.0", **limits)
+        assert [x.verdict for x in report.results] == ["mismatch", "pass"]
+        assert [x.rule for x in report.findings] == ["baseline-fails"]
 
 
-def test_without_a_reference_the_oldest_release_unoptimised_is_the_oracle(toy):
-    for version in ("1.0", "1.1"):
-        toy.release(version, 'if "Fuse" in enabled: skew()' if version == "1.0" else "")
-    proto = onnx.load(toy.model(operators=["Gelu"]))
-    proto.graph.node[0].domain = "com.microsoft"
-    proto.opset_import.add(domain="com.microsoft", version=1)
-    onnx.save(proto, "model.onnx")
-    report = check("model.onnx")
-    assert [x.verdict for x in report.results] == ["mismatch", "pass"]
-    assert {x.oracle for x in report.results} == {"toy 1.0, unoptimised"}
-    assert [x.rule for x in report.findings] == ["no-reference"]
-    assert "--backend toy==1.0 --backend toy==1.1" in report.results[1].rerun
+def test_limits_say_how_far_a_release_may_move_from_a_right_baseline(toy):
+    nudge = "outputs['y'] *= np.float32(1 + 2**-22)"
+    toy.release("1.0", nudge), toy.release("1.1", nudge), toy.release("1.2")
+    results = check(toy.model(), baseline="toy==1.0", rtol=0, atol=0).results
+    assert [(x.verdict, x.oracle) for x in results] == [
+        (verdict, "toy 1.0") for verdict in ("pass", "pass", "mismatch")
+    ]
+    same, moved = check("model.onnx", "toy>1.0", baseline="toy==1.0").results
+    assert same.message.endswith("identical to toy 1.0")
+    assert (moved.verdict, moved.detail["change"]["identical"]) == ("pass", False)
+
+
+def test_expected_outputs_outrank_the_reference(toy):
+    toy.release("1.0", WRONG_NEG), toy.release("1.1")
+    inputs = [toy.arrays("in.npz", x=X)]
+    old, new = check(toy.model(), inputs=inputs, expected=[toy.arrays("y.npz", y=1 - X)]).results
+    assert (old.verdict, new.verdict) == ("pass", "mismatch")
+    assert old.oracle.startswith("y.npz")
+
+
+def test_expected_outputs_from_another_framework_may_have_its_rounding(toy):
+    toy.release("1.0"), toy.release("1.1", "skew(1e-3)")
+    files = {"inputs": [toy.arrays("in.npz", x=X)], "expected": [toy.arrays("y.npz", y=1e-4 - X)]}
+    assert [x.verdict for x in check(toy.model(), **files).results] == ["pass", "mismatch"]
+
+
+def test_inputs_beside_a_model_are_used(toy):
+    toy.release("1.0", 'if inputs["x"].max() == 3: skew()')
+    toy.arrays("inputs.npz", x=X)
+    (result,) = check(toy.model()).results
+    assert (result.verdict, result.detail["inputs"]) == ("mismatch", "1 sample from inputs.npz")
+
+
+def test_python_alone_finds_what_is_installed(toy):
+    report = registry.check_model([toy.model()], settings=registry.Settings(python=sys.executable))
+    assert ("onnx", "pass") in [(x.backend, x.verdict) for x in report.results]
 
 
 def test_a_fault_that_shows_on_one_sample_of_several_is_found(toy):
@@ -137,25 +162,23 @@ def test_stored_results_need_no_onnx_and_any_change_runs_again(toy):
     assert not is_stored()
 
 
-def test_outputs_that_ignore_the_inputs_get_a_warning(toy):
+def test_an_output_that_is_always_zero_is_not_a_pass(toy):
     model = build_model([node("Mul", "x zero", "y")], {"x": ROW}, {"y": ROW}, {"zero": X * 0})
     (toy.folder / "m.onnx").write_bytes(model)
-    assert [x.rule for x in check("m.onnx", "reference").findings] == ["outputs-ignore-inputs"]
-    assert not check(toy.model(), "reference").findings
+    (result,) = check("m.onnx", "reference").results
+    assert (result.verdict, "leaves y zero" in result.message) == ("unavailable", True)
 
 
 def test_inputs_that_nothing_can_run_are_not_blamed_on_the_backend(toy):
     toy.release("1.0")
-    nodes, weights = [node("Reshape", "x shape", "y")], {"shape": np.int64([11, 3])}
-    (toy.folder / "m.onnx").write_bytes(build_model(nodes, {"x": ROW}, {"y": ROW}, weights))
+    # No search finds a batch that is as large as this, and that the graph does not hold.
+    nodes, weights = [node("Reshape", "x shape", "y")], {"shape": np.int64([41, 43, 3])}
+    model = build_model(nodes, {"x": ROW}, {"y": ("float32", None)}, weights)
+    (toy.folder / "m.onnx").write_bytes(model)
     report = check("m.onnx")
-    assert (report.results[0].verdict, report.exit_code, report.safe) == (
-        "unavailable",
-        3,
-        {"toy": None},
-    )
+    assert (report.results[0].verdict, report.exit_code) == ("unavailable", 3)
     assert "--shape" in report.results[0].message
-    assert check("m.onnx", shape={"batch": 11}).exit_code == 0
+    assert check("m.onnx", shape={"batch": 41 * 43}).exit_code == 0
 
 
 class TestRandomModels:
@@ -201,19 +224,6 @@ def flipped_choice(toy, gap):
 @pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "pass"), (0.1, "mismatch")])
 def test_a_flipped_choice_is_excused_only_by_a_tie(toy, gap, verdict):
     assert flipped_choice(toy, gap)() == verdict
-
-
-def test_an_oracles_outage_is_not_remembered(toy):
-    verdict, computed = flipped_choice(toy, 1e-6), oracles._computed
-
-    def without_ties(bench, arguments):
-        if arguments["model"].path.name == "ties.onnx":
-            raise registry.UnavailableError("the disk is full")
-        return computed(bench, arguments)
-
-    with mock.patch.object(oracles, "_computed", without_ties):
-        assert verdict() == "mismatch"
-    assert verdict() == "pass"
 
 
 def test_sequence_outputs_are_compared_item_by_item(toy):
@@ -284,7 +294,7 @@ def _side_file(location, content=None):
             lambda toy: toy.arrays("in.npz", x=X[0]),
             r"shape \[3\], but the model takes \[batch, 3\]",
         ),
-        (lambda toy: toy.arrays("in.npz", x=X.astype("f8")), "'x' is float64, but .* is float32"),
+        (lambda toy: toy.arrays("in.npz", x=X.astype("i8")), "'x' is int64, but .* is float32"),
         (lambda toy: (toy.folder / "in.npz").write_text("x"), "in.npz: not an .npz file"),
         (lambda toy: (toy.folder / "in.npz").unlink(), "in.npz: cannot be read"),
         (lambda toy: toy.arrays("out.npz", z=X), "out.npz: the model has no output called 'z'"),
@@ -321,9 +331,8 @@ def test_a_graph_that_contradicts_itself_is_the_users_fault(toy, operand, cause)
         check("m.onnx")
 
 
-def test_empty_outputs_get_a_warning(toy):
-    (finding,) = check(toy.model(), "reference", shape={"batch": 0}).findings
-    assert "every output is empty" in finding.message
+def test_outputs_that_are_always_empty_are_not_a_pass(toy):
+    assert check(toy.model(), "reference", shape={"batch": 0}).exit_code == 3
 
 
 def test_float16_rounding_is_no_mismatch_but_a_fault_is(toy):
@@ -347,3 +356,38 @@ def test_dropout_in_training_mode_is_random_and_so_no_mismatch(toy):
     (toy.folder / "m.onnx").write_bytes(model)
     assert check("m.onnx").results[0].verdict == "unavailable"
     assert check("m.onnx", deterministic=True).exit_code == 0
+
+
+def test_prepared_models_that_were_used_longest_ago_make_room(toy, monkeypatch):
+    monkeypatch.setattr(subjects, "_CACHE_BYTES", 1)
+    toy.release("1.0")
+
+    def prepare(operator):
+        path = save_text_model("m.onnx", f"(float[2] x) => (float[2] y) {{ y = {operator}(x) }}")
+        assert check(path, "toy==1.0").exit_code == 0
+        return set(cache_folder("models").glob("*.files"))
+
+    (old,) = prepare("Neg")
+    os.utime(old, (0, 0))
+    recent = prepare("Abs") - {old}
+    assert old.exists()
+    os.utime(cache_folder("models") / "trimmed", (0, 0))
+    kept = prepare("Relu")
+    assert (old in kept, recent < kept) == (False, True)
+
+
+@pytest.mark.parametrize("error", [registry.InputError("bad"), KeyboardInterrupt()])
+def test_a_worker_that_was_started_ahead_ends_with_the_check(toy, monkeypatch, error):
+    toy.release("1.0")
+    check(toy.model(), "toy==1.0")
+    started = []
+
+    def fail(*_, **__):
+        started.extend(processes._guards)
+        raise error
+
+    monkeypatch.setattr("registry.checks.prepare.prepare_model", fail)
+    with pytest.raises(type(error)):
+        check(toy.model("other.onnx"), "toy==1.0")
+    assert any("toy-1.0" in child.args[0] for child in started)
+    assert all(child.returncode is not None for child in started)

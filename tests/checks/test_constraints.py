@@ -2,10 +2,11 @@
 
 import pytest
 
-from registry import InputError
-from registry.checks.models.pin_findings import broken_bounds
-from registry.checks.models.pinning import write_constraints
+from registry import InputError, Settings
+from registry.checks.pin_file import write_constraints
+from registry.checks.pin_findings import broken_bounds
 from registry.packages.python.constraints import read_constraints
+from registry.project.project import Project
 from tests.helpers.results import result
 from tests.helpers.toy import verdicts
 
@@ -30,10 +31,16 @@ def allowed(path):
         ("--requirement=r.txt\ntoy-runtime==1.0 \\", ["1.0"]),
         ('toy-runtime\ntoy-runtime==1.0; os_name == "nt"', "unlimited"),
         ('toy-runtime==1.0; sys_platform == "other"\ntoy-runtime-gpu==1.1', "unlimited"),
+        ("toy-runtime==1.1\t--hash=sha256:ab", ["1.1"]),
+        ("toy-runtime==${TOY_VERSION}", ["1.2"]),
+        ("toy-run\\\ntime==1.\\\n2", ["1.2"]),
+        ("./dist/toy_runtime-1.1-py3-none-any.whl", ["1.1"]),
+        ("toy-runtime @ http://127.0.0.1/toy_runtime-2.0-py3-none-any.whl#sha256=ab", ["2.0"]),
         ("toy-runtime-gpu==1.0\n# toy-runtime==1.0", "unlimited"),
     ],
 )
-def test_it_reads_what_pip_would_allow(tmp_path, text, versions):
+def test_it_reads_what_pip_would_allow(tmp_path, monkeypatch, text, versions):
+    monkeypatch.setenv("TOY_VERSION", "1.2")
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "pins.txt").write_text("toy-runtime==1.2\n-r ../r.txt")
     (tmp_path / "r.txt").write_bytes(text.encode())
@@ -45,7 +52,6 @@ def test_it_reads_what_pip_would_allow(tmp_path, text, versions):
     [
         ("toy-runtime=1.0", "r.txt:2: not a requirement"),
         ("toy-runtime==1; " + "(" * 900, "r.txt:2: not a requirement"),
-        ("toy-runtime @ file:///toy.whl", "r.txt:2: toy-runtime comes from an address"),
         ("-r missing.txt", "missing.txt: cannot be read"),
     ],
 )
@@ -94,6 +100,23 @@ def test_the_gate_follows_the_pin_and_not_the_lock(toy):
             'project.optional-dependencies.cpu = ["toy-runtime==1"]\n'
             'dependency-groups.test = [{include-group = "x"}, "toy-runtime==1.2"]',
             ["1.0", "1.2"],
+        ),
+        ("pyproject.toml", 'tool.poetry.dependencies.Toy_Runtime = "^1.1"', ["1.1", "1.2"]),
+        ("pyproject.toml", 'tool.poetry.dependencies.toy-runtime = "~1.1 || 2.*"', ["1.1", "2.0"]),
+        ("pyproject.toml", 'tool.poetry.dependencies.toy-runtime = ">= 1.1 <1.2"', ["1.1"]),
+        ("pyproject.toml", 'tool.poetry.dependencies.toy-runtime = "*"', "unlimited"),
+        ("pyproject.toml", 'tool.poetry.group.a.dependencies.toy-runtime.version = "1.2"', ["1.2"]),
+        (
+            "pyproject.toml",
+            "tool.poetry.dependencies.toy-runtime = ["
+            '{version = "1.0", python = "<3.11"}, {version = "2.0", python = "^3.11"}]',
+            ["1.0", "2.0"],
+        ),
+        (
+            "pyproject.toml",
+            'dependency-groups.a = ["toy-runtime<2"]\n'
+            'dependency-groups.b = [{include-group = "a"}, "toy-runtime"]',
+            ["1.0", "1.1", "1.2"],
         ),
         ("pyproject.toml", "project = 1\npackage = [1]", "unlimited"),
         ("pylock.toml", '[[packages]]\nname = "toy-runtime"\nversion = "1.1"', ["1.1"]),
@@ -167,6 +190,9 @@ def test_no_model_is_excused_from_a_release_that_the_file_allows(toy):
         ("numpy<2", None),
         ("numpy==1.26.4", None),
         ("numpy~=1.24", None),
+        ("numpy<2.0a0", None),
+        ("numpy==1.26.0rc1", None),
+        ("numpy==2.0.0rc1", "error"),
         ("", "warning"),
         ("numpy>=1.26,<2.1", "warning"),
         ("numpy==2.4.6", "error"),
@@ -175,14 +201,13 @@ def test_no_model_is_excused_from_a_release_that_the_file_allows(toy):
 )
 def test_a_file_must_keep_the_bounds_that_a_release_does_not_declare(tmp_path, line, severity):
     (path := tmp_path / "r.txt").write_text(f"onnxruntime==1.18.0\n{line}")
-    found = broken_bounds([path], [result(x, backend="onnx") for x in ("1.18.0", "1.19.2")])
+    results = [result(version, backend="onnx") for version in ("1.18.0", "1.19.2")]
+    found = broken_bounds(results, Project(tmp_path), Settings(constraints=[path]))
     assert [x.severity for x in found] == [severity] * bool(severity)
 
 
-def test_a_pass_that_rests_on_little_says_so(toy):
+def test_a_file_that_keeps_a_release_from_its_known_bound_is_an_error(toy):
     toy.release("1.0")
     (toy.folder / "r.txt").write_text("toy-runtime==1.0\nnumpy>=99")
-    check = ("check-model", toy.model(), "--backend=toy==1.0")
-    found = toy.json(*check, "--baseline=toy==1.0", "-c", "r.txt", code=1)["findings"]
-    assert [x["rule"] for x in found] == ["baseline-only", "pin-breaks-bound"]
-    assert "holds only with mode=fancy" in toy.run(*check, "--pin", "-o", "mode=fancy").stderr
+    found = toy.json("check-model", toy.model(), "--backend=toy", "-c", "r.txt", code=1)["findings"]
+    assert [x["rule"] for x in found] == ["pin-breaks-bound"]

@@ -3,10 +3,13 @@ import tomllib
 import numpy as np
 import pytest
 
+LIMITS = {"max-slowdown": 1.25, "max-memory": 1.25}
+
 
 def test_it_keeps_the_options_of_check_model(toy):
     inputs = toy.arrays("x.npz", x=np.ones((1, 3), "f4"))
     options = ["--backend=reference", f"--inputs={inputs}", "--rtol=0.5", "--deterministic"]
+    options += ["--max-slowdown=9", "--max-memory=8"]
     (direct,) = toy.json("check-model", toy.model(), *options)["results"]
     assert toy.run("init", "model.onnx", *options).returncode == 0
     (kept,) = toy.json("check-model")["results"]
@@ -19,7 +22,7 @@ def test_static_backends_shapes_and_pick(toy):
     assert run.returncode == 0, run.stderr
     assert tomllib.loads((toy.folder / "registry.toml").read_text()) == {
         "backends": {"sentis": {"pick": "all"}, "toy": {"versions": ">=1", "pick": "all"}},
-        "models": [{"path": "model.onnx", "baseline": "toy==1.0", "shape": {"x": [2, 3]}}],
+        "models": [{"path": "model.onnx", "baseline": "toy==1.0", "shape": {"x": [2, 3]}} | LIMITS],
     }
 
 
@@ -48,8 +51,25 @@ def test_it_starts_from_the_pinned_release_and_takes_up_arrays(toy):
     assert tomllib.loads((toy.folder / "registry.toml").read_text()) == {
         "backends": {"toy": {"versions": ">=1.18", "pick": "minor"}},
         "models": [
-            {"path": "a.onnx", "inputs": ["a.inputs.npz"]},
-            {"path": "b.onnx"},
-            {"path": models[2], "inputs": ["alone/inputs.npz"], "expected": ["alone/expected.npz"]},
+            {"path": "a.onnx", "inputs": ["a.inputs.npz"]} | LIMITS,
+            {"path": "b.onnx"} | LIMITS,
+            {"path": models[2], "inputs": ["alone/inputs.npz"], "expected": ["alone/expected.npz"]}
+            | LIMITS,
         ],
     }
+
+
+def test_a_second_init_adds_a_model_and_changes_no_other(toy):
+    first, second = toy.model("a.onnx"), toy.model("b.onnx")
+    toy.run("init", first, "--backend", "toy==1.18.0", "--samples", "2")
+    manifest = toy.folder / "registry.toml"
+    before = manifest.read_text()
+    assert "lists all that was found" in toy.run("init", first, "--samples", "5").stdout
+    assert manifest.read_text() == before
+    assert "added b.onnx" in toy.run("init", second).stderr
+    document = tomllib.loads(manifest.read_text())
+    assert document["models"] == [
+        {"path": "a.onnx", "samples": 2} | LIMITS,
+        {"path": "b.onnx"} | LIMITS,
+    ]
+    assert list(document["backends"]) == ["toy"]

@@ -6,7 +6,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from registry import InputError, ModelCheck, Observer, Settings, check_backend, check_model
-from registry.checks.reporting import report
+from registry.checks.report import report
+from registry.execution import fingerprints
 from registry.results.history import record, recorded
 from registry.results.merging import is_stale
 from registry.results.store import Store
@@ -80,7 +81,31 @@ def test_a_listed_model_goes_stale_and_comes_back(toy):
     toy.manifest(f'{MANIFEST}[[models]]\npath = "{toy.model("new.onnx", ["Relu"])}"')
     assert shown() == {"model.onnx": "pass", "new.onnx": "unavailable"}
     (toy.folder / "model.onnx").unlink()
-    assert shown() == {"model.onnx": "stale"}
+    assert shown() == {"model.onnx": "stale", "new.onnx": "unavailable"}
+
+
+def test_a_manifest_that_names_no_backend_still_asks_for_all_its_models(toy):
+    models = toy.model(), toy.model("second.onnx", ["Abs"])
+    toy.manifest("".join(f'[[models]]\npath = "{model}"\n' for model in models))
+    check_model(["model.onnx"], options=ModelCheck("", backends=["reference"]))
+    assert shown() == {"model.onnx": "pass", "second.onnx": "unavailable"}
+    assert report().safe == {"reference": None}
+
+
+def test_a_backend_that_the_manifest_does_not_name_gets_no_safe_range(toy):
+    toy.manifest(MANIFEST.replace("reference", "toy"))
+    check_model([toy.model()], options=ModelCheck("", backends=["reference"]))
+    found = report()
+    assert (found.safe, [result.detail["experiment"] for result in found.results]) == ({}, [True])
+
+
+def test_a_pass_under_earlier_rules_is_stale(toy, monkeypatch):
+    toy.manifest(MANIFEST)
+    toy.model()
+    with monkeypatch.context() as patch:
+        patch.setattr(fingerprints, "RULES_VERSION", 1)
+        check_model()
+    assert (shown(), report().exit_code) == ({"model.onnx": "stale"}, 3)
 
 
 def test_a_model_outside_any_manifest_goes_stale_too(toy):
@@ -132,8 +157,8 @@ def test_another_checkouts_path_to_a_listed_model(toy):
 
 
 def remember(toy, *results):
-    with Store() as store:
-        record(store, toy.folder, results)
+    store = Store()
+    record(store, toy.folder, results)
 
 
 def test_a_suite_outside_any_manifest_goes_stale_too(toy):
@@ -218,8 +243,8 @@ def test_only_a_later_pass_overturns_a_failure(toy, checked, verdict):
 def test_an_import_keeps_each_pythons_wheels_unless_one_fails(toy):
     def imported(*results):
         report([save(toy.folder / "r.json", results)], store=True)
-        with Store() as store:
-            return [(x.python, x.verdict) for x in recorded(store, toy.folder)]
+        store = Store()
+        return [(x.python, x.verdict) for x in recorded(store, toy.folder)]
 
     passes = [result(python="3.11"), result(python="3.12")]
     assert imported(*passes) == [("3.11", "pass"), ("3.12", "pass")]
@@ -268,4 +293,6 @@ def test_an_experiment_on_one_release_costs_the_others_nothing(toy):
     check_model(options=on["1.0"], settings=Settings(options={"mode": "fancy"}))
     assert report().safe == {"toy": "toy-runtime>=1.0,<=1.2"}
     check_model([toy.model("other.onnx", ["Abs"])], options=on["1.2"])
-    assert report().safe == {"toy": "toy-runtime>=1.0,<=1.1"}
+    heard = Heard()
+    assert report(settings=Settings(observer=heard)).safe == check_model().safe
+    assert any("other.onnx fails on toy 1.2" in message for message in heard.said)

@@ -2,7 +2,7 @@ import pytest
 
 import registry
 from registry.errors import InputError
-from registry.models.building import build_model, node
+from registry.formats.onnx.building import build_model, node
 from registry.results import history
 from registry.results.store import Store
 from tests.helpers.policies import write_policy
@@ -20,8 +20,8 @@ def test_a_static_pass_is_marked_and_verifies_nothing(toy):
     assert "pass (static)" in text.stdout
     assert "nothing is pinned" in text.stderr
     assert "model.onnx (static)" in toy.run(*arguments, "--format", "junit").stdout
-    with Store() as store:
-        assert (history.recorded(store, toy.folder), store.tally()) == ([], {})
+    store = Store()
+    assert (history.recorded(store, toy.folder), store.tally()) == ([], {})
 
 
 def test_static_and_real_targets_add_up_and_share_the_options(toy):
@@ -59,7 +59,8 @@ def test_the_release_follows_the_lock_of_the_models_unity_project(toy):
     for version, agents, verdict, code in [
         ("2.0.0", "2.0.1", "pass", 0),
         ("2.0.0", "1.9.1", "unsupported", 1),
-        ("4.2.0-preview", "2.3.0-exp.3", "unavailable", 3),
+        ("4.2.0-preview", "2.3.0-exp.3", "pass", 0),
+        ("0.7.1-preview", "2.3.0-exp.3", "unavailable", 3),
     ]:
         entries = {"com.unity.barracuda": entry(version), "com.unity.ml-agents": entry(agents)}
         write(toy.folder / "game" / "Packages" / "packages-lock.json", {"dependencies": entries})

@@ -1,5 +1,6 @@
 """Width, colour, progress and completion."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -65,6 +66,14 @@ def test_a_step_that_names_no_activity_still_shows_progress(toy):
     assert "\x1b" not in on_terminal("cache", PYTHONPATH=".", TERM="dumb")[1]
 
 
+def test_a_log_is_told_what_a_long_step_is_doing(slow_and_wrong):
+    script = "import registry.cli.progress as progress\nprogress._LOG_SECONDS = 0.05\n"
+    (slow_and_wrong.folder / "sitecustomize.py").write_text(script)
+    path = os.pathsep.join([".", os.environ["PYTHONPATH"]])
+    said = slow_and_wrong.run(*CHECK, env={"PYTHONPATH": path}).stderr
+    assert re.search(r"^note: after \d+ s: .*(Checking|Preparing|Measuring)", said, re.MULTILINE)
+
+
 def test_help_and_errors_fit():
     for name in cli.list_commands(None):
         context = click.Context(command := cli.get_command(None, name), info_name=name)
@@ -87,7 +96,7 @@ def in_bash(script):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("check-", ["check-backend", "check-model"]),
+        ("check-", ["check-app", "check-backend", "check-model"]),
         ("check-backend open", ["openvino"]),
         ("check-model --mirror bad --backend sen", ["sentis"]),
         ("check-backend onnx --suite wri", ["writers"]),

@@ -14,6 +14,7 @@ from registry.hooks.specs import PublicHooks
 from registry.server.app import application
 
 ONLY_RETURNED = {
+    "Recording",
     "Bisection",
     "Boundary",
     "Decisions",
@@ -39,7 +40,7 @@ def surface():
 
 
 def _described(name, value):
-    if inspect.isfunction(value):
+    if inspect.isfunction(inspect.unwrap(value)):
         yield from _parameters(name, value)
     elif not inspect.isclass(value):
         yield name

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import registry
-from registry.checks.models.pinning import write_constraints
-from registry.packages.python.lock import read_lock
-from registry.packages.python.manifest import read_manifest
+from registry.checks.pin_file import write_constraints
+from registry.project.lock import read_lock
+from registry.project.manifest import ModelEntry, read_manifest
 from registry.recordings import read_demo
 from registry.results.history import recorded
 from registry.results.store import Store
@@ -41,7 +41,11 @@ def test_the_manifest():
     backend = manifest.backends["onnx"]
     assert (backend.versions, backend.pick) == ("==1.19.2 || ==1.20.1", "all")
     assert (backend.index, backend.options) == ("default", {"threads": 2})
-    first, second = (x.model_dump(exclude_defaults=True) for x in manifest.models)
+    defaults = vars(ModelEntry(path=""))
+    first, second = (
+        {name: value for name, value in vars(model).items() if value != defaults[name]}
+        for model in manifest.models
+    )
     assert first == {
         "path": "detector.onnx",
         "backends": ["onnx"],
@@ -85,8 +89,8 @@ def test_the_store(home):
     shutil.copy("results.sqlite", home)
     with closing(sqlite3.connect("results.sqlite")) as database:
         keys = [key for (key,) in database.execute("SELECT key FROM outcomes")]
-    with Store() as store:
-        history, outcomes = recorded(store, Path("/project")), store.read(keys)
+    store = Store()
+    history, outcomes = recorded(store, Path("/project")), store.read(keys)
     assert as_printed(history[:2], printed()) == printed()
     assert [(x.platform, x.detail["imported"]) for x in history[2:]] == [("win32-amd64", True)]
     assert sorted(x.verdict for x in outcomes.values()) == ["mismatch", "pass"]

@@ -47,6 +47,7 @@ def json_fields(toy):
     Path("package/package.json").write_text('{"name": "com.example.a", "unity": "2022.3",}')
     commands = {
         "resolve": 0,
+        "bench --backend=toy==1.0": 0,
         "check-backend toy==1.0 --suite=signs": 0,
         "check-model": 1,
         "bisect model.onnx": 1,
@@ -79,3 +80,15 @@ def test_every_name_is_exported_typed_and_documented(namespace):
     manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     text = module.__doc__ if namespace == "registry.errors" else manual
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
+
+
+def test_the_bundled_plugins_import_only_public_names():
+    private = []
+    for path in (ROOT / "plugins").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                private += [x.name for x in node.names if x.name.startswith("registry.")]
+            elif isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "registry":
+                public = sum(PUBLIC.get(node.module, {}).values(), ())
+                private += [f"{node.module}.{x.name}" for x in node.names if x.name not in public]
+    assert private == []

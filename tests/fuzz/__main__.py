@@ -8,7 +8,6 @@ input, and the search goes on. Keep a finding as a plain test beside the parser'
 import contextlib
 import importlib
 import os
-import random
 import shutil
 import sys
 import tempfile
@@ -22,48 +21,32 @@ import atheris
 from registry.errors import RegistryError
 
 NAMES = ("demos", "json_positions", "pages", "prefabs", "targets")
-STRETCHED_BYTES = 2**16
-SLOW_SECONDS = 3
 
 
 class Search:
     def __init__(self, check, seconds):
         self.check, self.seconds, self.start = check, seconds, time.monotonic()
-        self.runs, self.stretching, self.found = 0, 0.0, set()
+        self.runs, self.found = 0, set()
 
     def __call__(self, data):
-        self.attempt(data, repr(data))
-        # Short inputs hide quadratic time, so a tenth of the search repeats a piece of one.
-        if data and self.stretching < time.process_time() / 10:
-            at, size = random.randrange(len(data)), random.choice((1, 1, 2, 3, 5, 8, 13, 40))
-            head, piece, tail = data[:at], data[at : at + size], data[at + size :]
-            count = STRETCHED_BYTES // len(piece)
-            source = f"{head!r} + {piece!r} * {count} + {tail!r}"
-            self.stretching += self.attempt(head + piece * count + tail, source)
+        self.attempt(data)
         if time.monotonic() - self.start > self.seconds:
             processor = f"{time.process_time():.0f} s of processor time"
             say(f"{self.runs:,} runs in {processor}, {len(self.found)} findings")
             shutil.rmtree(Path.cwd())
             os._exit(bool(self.found))  # libFuzzer would take SystemExit for a crash.
 
-    def attempt(self, data, source):
+    def attempt(self, data):
         self.runs += 1
-        before = time.process_time()
         try:
             with contextlib.suppress(RegistryError), warnings.catch_warnings(action="error"):
                 self.check(data)
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
-            self.report(place, source, traceback.format_exc(-4))
-        if (spent := time.process_time() - before) > SLOW_SECONDS:
-            self.report(f"{spent:.0f} s for one input", source)
-        return spent
-
-    def report(self, kind, source, trace=""):
-        if kind not in self.found:
-            self.found.add(kind)
-            say(f"FINDING {kind}\n{source}\n{trace}")
+            kind = f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
+            if kind not in self.found:
+                self.found.add(kind)
+                say(f"FINDING {kind}\n{data!r}\n{traceback.format_exc(-4)}")
 
 
 def say(text):

@@ -7,9 +7,9 @@ from unittest.mock import patch
 import numpy as np
 
 from registry.errors import InputError
-from registry.recordings import framing
-from registry.recordings.reader import DemoReader
-from registry.recordings.summary import summarize_demo
+from registry.mlagents.recordings import framing
+from registry.mlagents.recordings.reader import DemoReader
+from registry.mlagents.recordings.summary import summarize_demo
 from registry.support.observer import SILENT
 from tests.helpers import demos as made
 

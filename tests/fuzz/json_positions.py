@@ -27,24 +27,24 @@ def check(data):
     document = Document(FILE, data)
     text = document.text
     expected = _strictly(text.removeprefix("\ufeff"))
-    assert bool(document.faults) == (expected is None)
-    for fault in document.faults:
-        assert 1 <= fault.line <= _line(text, len(text))
-        fault.message.encode()
+    assert bool(document.findings) == (expected is None)
+    for finding in document.findings:
+        assert 1 <= finding.line <= _line(text, len(text))
+        finding.message.encode()
     if expected is not None:
         assert document.value == expected
         for keys, value in list(_values(expected))[-6:]:
             _check_place(document, keys, value)
-    elif edits := [edit for fault in document.faults for edit in fault.edits]:
+    elif edits := [edit for finding in document.findings for edit in getattr(finding, "edits", ())]:
         mended = Document(FILE, _edited(text, edits).encode())
         assert mended.value == document.value
-        assert len(mended.faults) == len(document.faults) - len(edits)
+        assert len(mended.findings) == len(document.findings) - len(edits)
 
 
 def _check_place(document, keys, value):
     for edit in document.replacing(keys, "new") if keys else ():
         assert json.loads(document.text[edit.start : edit.end]) == value
-        assert document.fault("rule", keys, "", "").line == _line(document.text, edit.start)
+        assert document.finding("rule", keys, "", "").line == _line(document.text, edit.start)
         changed = Document(FILE, _edited(document.text, [edit]).encode()).strict()
         assert dict(_values(changed))[keys] == "new"
     assert not keys or document.replacing(keys, "new") or not document.edit(0, 0)

@@ -8,10 +8,10 @@ from pathlib import Path
 import yaml
 
 from registry.errors import InputError
-from registry.models.contract import Contract
-from registry.models.fitting import prefab_findings
-from registry.models.prefabs import read_agents
-from registry.models.unity_yaml import property_path, read_fields
+from registry.mlagents.contract import Contract
+from registry.mlagents.prefabs.agents import read_agents
+from registry.mlagents.prefabs.fitting import prefab_findings
+from registry.mlagents.prefabs.unity_yaml import property_path, read_fields
 from tests.helpers import policies as made
 
 NEXT_FILE = b"\n#prefab\n"

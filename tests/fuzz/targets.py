@@ -12,11 +12,11 @@ from registry.errors import InputError
 from registry.hooks.loading import installed
 from registry.packages.addresses import exposure, host_of, public
 from registry.packages.python.indexes import Indexes
-from registry.packages.python.lock import Lock, Release, Request
-from registry.packages.python.project import Project
 from registry.packages.python.selection import Selector
-from registry.packages.python.versions import parse_target, split_target
 from registry.packages.unity import specifiers
+from registry.project.lock import Lock, LockedRelease, Request
+from registry.project.project import Project
+from registry.project.targets import parse_target, split_target
 from registry.support.observer import SILENT
 from registry.support.urls import redact
 from registry_plugins.unity.specifiers import matching, picked
@@ -72,6 +72,6 @@ def _selector():
     project = Project(Path())
     vars(project)["lock"] = Lock(
         {"onnx": Request("onnxruntime", "", "all", "default")},
-        tuple(Release("onnx", version, "", "", ()) for version in RELEASES),
+        tuple(LockedRelease("onnx", version, "", "", ()) for version in RELEASES),
     )
     return Selector(project, Indexes({"default": page.parents[1].as_uri()}, offline=True), SILENT)

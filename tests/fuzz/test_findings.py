@@ -1,4 +1,4 @@
-"""The harnesses pass on their seeds, and what fuzzing and stretching found stays fixed."""
+"""The harnesses pass on their seeds, and what fuzzing found stays fixed."""
 
 import importlib
 import json
@@ -9,8 +9,8 @@ import pytest
 from registry.errors import InputError, UnavailableError
 from registry.packages.http import Page
 from registry.packages.python import pages
-from registry.packages.python.versions import parse_target
 from registry.packages.unity.jsonfile import Document
+from registry.project.targets import parse_target
 
 URL = "http://127.0.0.1/simple/a/"
 WHEEL = "a-1-py3-none-any.whl"
@@ -44,12 +44,9 @@ def html(text):
         f"file:///{WHEEL}",
         f"http://[/{WHEEL}",
         f"http://host:port/{WHEEL}",
-        f"{'a' * 4096}/{WHEEL}",
-        f"{WHEEL}' data-requires-python='>={'9' * 5000}",
         "a-1-py3-*one-any.whl",
         "a-1-py3-abi+3-any.whl",
         "a-1-py3-none-any%2F..%2Fb.whl",
-        "a-1-{0}-{0}-{0}.whl".format(".".join("abcdefghijklmnopqrstuvwxyz")),
     ],
     ids=lambda link: link[:30],
 )
@@ -64,13 +61,6 @@ def test_a_size_that_is_none_is_left_out(size):
     assert pages.parse_page(Page(URL, "application/json", body)) == [pages.File(WHEEL, URL + WHEEL)]
 
 
-def test_a_link_is_read_wherever_the_page_is_cut_for_the_parser(monkeypatch):
-    link = f'<a href="{WHEEL}" data-requires-python=">=3.9" data-yanked="a &amp; b">&lt;x</a>\n'
-    for size in range(len(link), 2 * len(link)):
-        monkeypatch.setattr(pages, "TAG_LIMIT", size)
-        assert html(link * 3) == [pages.File(WHEEL, URL + WHEEL, None, ">=3.9", "a & b")] * 3
-
-
 def test_an_html_page_of_a_newer_api_is_refused():
     with pytest.raises(UnavailableError, match=r"API version 2\.0"):
         html('<meta name="pypi:repository-version" content="2.0">')
@@ -83,5 +73,5 @@ def test_arbitrary_equality_takes_only_what_a_version_could_hold(text):
 
 
 def test_valid_json_that_is_too_deep_is_refused_at_its_line():
-    (fault,) = Document(Path("a.json"), b'{\n"a":' + b"[" * 100 + b"]" * 100 + b"}").faults
-    assert (fault.line, fault.message) == (2, "it is nested past the limit of 64 levels")
+    (finding,) = Document(Path("a.json"), b'{\n"a":' + b"[" * 100 + b"]" * 100 + b"}").findings
+    assert (finding.line, finding.message) == (2, "it is nested past the limit of 64 levels")

@@ -87,14 +87,15 @@ class Arena:
             delete(self.home / path)
 
     def stored(self):
-        """How many outcomes and how many recorded results there are. All must be sound and true."""
-        with Store(Strict()) as store:
-            query = "SELECT key FROM outcomes"
-            keys = [key for (key,) in store.transaction(lambda x: x.execute(query).fetchall())]
-            assert len(store.read(keys)) == len(keys)
-            recorded = history.recorded(store, self.toy.folder)
+        """Count the outcomes, and the cells with a recorded result. All must be sound and true."""
+        store = Store(Strict())
+        query = "SELECT key FROM outcomes"
+        rows = store.transaction(lambda database: database.execute(query).fetchall())
+        keys = [key for (key,) in rows or ()]
+        assert len(store.read(keys)) == len(keys)
+        recorded = history.recorded(store, self.toy.folder)
         assert {((x.version, x.subject), x.verdict) for x in recorded} <= truth().items()
-        return len(keys), len(recorded)
+        return len(keys), len({(x.version, x.subject) for x in recorded})
 
     def leftovers(self, *more):
         folders = (self.home, self.toy.folder, *more)

@@ -1,8 +1,8 @@
 """Run a conformance case in the test's own process, the way a worker would."""
 
 from registry import load_model
-from registry.runtime import wire
-from registry.runtime.cases import run_case
+from registry.worker import wire
+from registry.worker.requests import Requests
 
 
 def run_here(case, backend, folder, plugin="onnx"):
@@ -12,7 +12,7 @@ def run_here(case, backend, folder, plugin="onnx"):
         path = folder / f"{name}.onnx"
         path.write_bytes(content)
         models[name] = load_model(path, plugin)
-    script = {
-        key: getattr(case, key) for key in ("driver", "arguments", "expected", "rtol", "atol")
-    }
-    return run_case(backend, wire.loads(wire.dumps(models)), wire.dumps(script))
+    arguments = wire.dumps(case.arguments)
+    named = wire.loads(wire.dumps(models))
+    expected = wire.dumps({"values": case.expected, "rtol": case.rtol, "atol": case.atol})
+    return Requests(backend).call(case.driver, named, arguments, expected, ())

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from registry.runtime.backend import Backend
-from registry.runtime.model import Model
-from registry.runtime.runner import Runner
-from registry.runtime.sensors import ArraySensor
+from registry.mlagents.runtime.runner import Runner
+from registry.mlagents.runtime.sensors import ArraySensor
+from registry.worker.backend import Backend
+from registry.worker.model import Model
 
 
 def make_decisions(

@@ -19,6 +19,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 _MARK = "@@ exit"
+# Whether a step is long enough to say what it is doing depends on the machine.
+_PROGRESS = re.compile(r"^note: after \d+ s: .*\n", re.M)
 
 
 class Step(NamedTuple):
@@ -72,7 +74,8 @@ def run_guide(name, folder, scripts, env=None):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGTERM)
-    ended = re.findall(rf"(.*?)\n{_MARK} (\d+)\n", log.read_text(), re.S)
+    text = _PROGRESS.sub("", log.read_text())
+    ended = re.findall(rf"(.*?)\n{_MARK} (\d+)\n", text, re.S)
     assert steps
     for step, (output, code) in zip(steps, ended, strict=True):
         assert int(code) == step.code, f"$ {step.command}\n{output}"

@@ -28,12 +28,18 @@ def wheel(name, version, files=None, requires=(), tag="py3-none-any"):
         f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     record = f"{stem}.dist-info/RECORD"
-    members[record] = "".join(f"{path},,\n" for path in (*members, record))
+    members[record] = "".join(_record_line(*member) for member in members.items()) + f"{record},,\n"
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path, text in members.items():
             archive.writestr(zipfile.ZipInfo(path), text)
     return f"{stem}-{tag}.whl", content.getvalue()
+
+
+def _record_line(path, content):
+    data = content.encode() if isinstance(content, str) else content
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    return f"{path},sha256={digest},{len(data)}\n"
 
 
 @dataclass
@@ -57,6 +63,8 @@ class Index:
     """The path and headers of each."""
     interruptions: list[tuple[int, dict, bytes]] = field(default_factory=list)
     """The status, headers and body to give the next requests, one each."""
+    absent: int = 404
+    """The status for what it does not have."""
 
     def add(self, name, version, *, uploaded="2020-01-01", yanked=None, size=None, **options):
         filename, content = wheel(name, version, **options)
@@ -82,7 +90,7 @@ class Index:
         project = canonicalize_name(name)
         listed = {k: x for k, x in self.files.items() if parse_wheel_filename(k)[0] == project}
         if folder != "simple" or not listed:
-            return 404, {}, b""
+            return self.absent, {}, b""
         if self.html_only or JSON not in headers.get("Accept", ""):
             return 200, {"Content-Type": "text/html"}, self._html(listed).encode()
         return 200, {"Content-Type": JSON}, self._json(project, listed).encode()
@@ -150,3 +158,13 @@ def serving(tls=None, **options):
 def forget_installer_settings(monkeypatch):
     for name in [x for x in os.environ if x.startswith(("UV_", "PIP_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_NO_SYSTEM_CONFIG", "1")
+    monkeypatch.setenv("XDG_CONFIG_HOME", os.devnull)
+
+
+def forget_extra_indexes(monkeypatch, folder):
+    """Keep the machine's default index, and have its other places outranked by an empty folder."""
+    for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"):
+        monkeypatch.setenv(name, (folder / "no-wheels").as_uri())

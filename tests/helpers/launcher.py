@@ -26,8 +26,8 @@ DISK_SIZE = 8 * 2**20
 _IMPORTS = (
     *("filelock", "httpcore", "uvicorn", "registry.cli.main", "registry.cli.output"),
     *("registry.cli.commands.check", "registry.cli.commands.resolve", "encodings.idna", "uv"),
-    *("registry.checks.everything", "registry.checks.models.trial", "registry.checks.reporting"),
-    *("registry.packages.python.solving", "registry.packages.python.manifest"),
+    *("registry.checks.check", "registry.checks.prepare", "registry.checks.report"),
+    *("registry.packages.python.solving", "registry.project.manifest"),
     *("registry.packages.unity.resolver", "registry.server.app", "registry.server.running"),
 )
 _STEPS = {"os.rename", "os.remove", "os.rmdir", "subprocess.Popen", "socket.connect"}

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from registry.suites.small_policy import SmallPolicy
+from registry.mlagents.suites.small_policy import SmallPolicy
 
 BEHAVIOR = "5d1c4e0b1822b495aa52bc52839ecb30"
 RAY = "6bb6b867a41448888c1cd4f99643ad71"

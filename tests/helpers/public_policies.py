@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 
 from registry import load_backend, load_model
-from registry.runtime.compare import compare
+from registry.worker.compare import compare
 from tests.helpers.decisions import make_decisions
 
 

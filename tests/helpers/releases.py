@@ -1,12 +1,13 @@
 """Real workers on real releases."""
 
 from contextlib import contextmanager
-from pathlib import Path
 
-from registry.checks.matrix import Matrix
-from registry.checks.settings import Settings
-from registry.models.reading import describe_model, read_proto
-from registry.packages.python.project import bundled_lock
+from registry import load_model
+from registry.execution.run import open_executor
+from registry.execution.subject import CallDriver
+from registry.project.project import bundled_lock, find_project
+from registry.project.settings import Settings
+from registry.worker import wire
 
 
 def locked_versions(backend):
@@ -14,15 +15,20 @@ def locked_versions(backend):
 
 
 @contextmanager
+def open_worker(target, **settings):
+    with open_executor(find_project("."), Settings(**settings)) as executor:
+        (release,) = executor.releases([target])
+        with executor.local_worker(release) as worker:
+            yield worker
+
+
+@contextmanager
 def worker_for(target, **settings):
-    """Yields ``call(function, **arguments)``; a path given as ``model`` arrives as a Model."""
-    with Matrix(Settings(**settings)) as matrix:
-        (candidate,) = matrix.candidates([target])
-        with matrix.bench(candidate) as bench:
+    """Yields ``call(driver, model=path, **arguments)``."""
+    with open_worker(target, **settings) as worker:
 
-            def call(function, **arguments):
-                if isinstance(path := arguments.get("model"), Path):
-                    arguments["model"] = describe_model(read_proto(path), path)
-                return bench.call(function, arguments)
+        def call(driver, model, **arguments):
+            models = {"model": load_model(model, "onnx")}
+            return worker.call(CallDriver(driver, models, wire.dumps(arguments)))
 
-            yield call
+        yield call

@@ -1,7 +1,12 @@
 """Made-up results, for the code that merges and shows them."""
 
 import json
+from pathlib import Path
 
+from registry.checks.history import History
+from registry.checks.report import build_matrix
+from registry.project.project import Project
+from registry.reports.html import html_report
 from registry.results.result import Result
 
 HOSTILE = "<img src=x onerror=alert(1)></script>\"'`|[a](b) **c** &amp; {{7*7}}\n::error::\x1b[2Jé"
@@ -32,11 +37,17 @@ def large_matrix(models=50, releases=70):
             f"models/policy-{model:02}.onnx",
             "mismatch" if (fails := model <= release <= model + 2) else "pass",
             message=f"model {model} on release {release}",
-            detail={"error": 0.3 if fails else 1e-7 * (release % 3)},
+            detail={"error": 0.3 if fails else 1e-7 * (release % 3), "limit": 1e-5},
         )
         for model in range(models)
         for release in range(releases)
     ]
+
+
+def page_of(results):
+    """The saved page, for an index that has only those releases."""
+    project = Project(Path("project").absolute())
+    return html_report(build_matrix(History(results, results), project, lambda backend: ()))
 
 
 def save(path, results, **fields):

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from registry.formats.onnx.building import build_model, node
 from registry.hooks.loading import installed
-from registry.models.building import build_model, node
 from tests.helpers.cli import registry, registry_json
 from tests.helpers.index import Index, forget_installer_settings, serving
 
@@ -49,13 +49,26 @@ class ToyProject:
     folder: Path
     index: Index
 
-    def release(self, version, fault="", on_import="", index=None, **options):
+    def release(self, version, fault="", on_import="", index=None, name="toy-runtime", **options):
         """``fault`` is code that runs after each model, and may call skew() or crash()."""
         body = textwrap.indent(textwrap.dedent(fault), "    ")
         source = _RUNTIME.format(fault=body, on_import=on_import)
-        return (index or self.index).add(
-            "toy-runtime", version, files={"toy_runtime.py": source}, **options
-        )
+        return (index or self.index).add(name, version, files={"toy_runtime.py": source}, **options)
+
+    def helper(self, *versions, uploaded="2024-01-01", **options):
+        """Publish a package that releases may require. By default it is newer than they are."""
+        for version in versions:
+            self.index.add("helper", version, uploaded=uploaded, **options)
+
+    def release_that_needs(self, version, condition, **options):
+        """Publish a release that imports only if ``condition`` holds of the helper's VERSION."""
+        code = f"from helper import VERSION\nassert {condition}"
+        return self.release(version, on_import=code, requires=["helper"], **options)
+
+    def pin(self):
+        """The requirements in constraints.txt."""
+        lines = (self.folder / "constraints.txt").read_text().splitlines()
+        return [line.partition("  #")[0] for line in lines if not line.startswith("#")]
 
     def manifest(self, text='[backends.toy]\nversions = ">=1"\n'):
         (self.folder / "registry.toml").write_text(textwrap.dedent(text))

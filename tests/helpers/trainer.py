@@ -9,7 +9,7 @@ from pathlib import Path
 from registry.environments.building import locked
 from registry.environments.environment import python_in
 from registry.environments.interpreters import find_interpreter
-from registry.packages.python import uv
+from registry.packages import uv
 from registry.support.digests import digest
 from registry.support.observer import SILENT
 

@@ -12,6 +12,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from registry.packages.resolving import resolve
 from registry.support.observer import Observer
 
+ML_AGENTS = "com.unity.ml-agents"
+# What each version of ML-Agents asks for, and an Editor that it runs in.
+_RELEASES = {
+    "1.0.8": ("com.unity.barracuda", "1.0.4", "2020.3.30f1"),
+    "2.0.1": ("com.unity.barracuda", "2.0.0", "2021.3.16f1"),
+    "3.0.0-exp.1": ("com.unity.sentis", "1.2.0-exp.2", "2022.3.10f1"),
+    "3.0.0": ("com.unity.sentis", "2.1.0", "6000.0.23f1"),
+    "4.0.0": ("com.unity.ai.inference", "2.2.1", "6000.0.57f1"),
+    "4.0.3": ("com.unity.ai.inference", "2.6.1", "6000.3.1f1"),
+    "4.1.0": ("com.unity.ai.inference", "2.6.1", "6000.3.1f1"),
+}
+
 
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,6 +81,13 @@ class Project(Observer):
     def locked(self, entries):
         write(self.lock, {"dependencies": entries})
         return self
+
+    def with_agents(self, version):
+        """Ask for that ML-Agents, and lock it with its inference package."""
+        engine, asked, editor = _RELEASES[version]
+        self.editor(editor)
+        agents = entry(version, needs={engine: asked})
+        return self.ask({ML_AGENTS: version}).locked({ML_AGENTS: agents, engine: entry(asked, 1)})
 
     def embed(self, name, needs=None, folder=None, **fields):
         path = self.packages / (folder or name) / "package.json"
@@ -132,8 +151,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     with Registry() as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             yield server

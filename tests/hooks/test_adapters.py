@@ -9,7 +9,7 @@ import pytest
 import registry
 from registry.errors import RunError, UnavailableError
 from registry.runtime import Model, Session
-from registry.runtime.adapters import create_backend
+from registry.worker.adapters import create_backend
 
 ADAPTER = """
 from registry.runtime import Backend
@@ -72,15 +72,27 @@ def test_a_wrong_kind_of_answer_is_explained(install, value, advice):
         Session(create_backend("mine:Mine", {}), Model(Path())).run({"x": np.ones(1)})
 
 
-def test_one_module_is_a_plugin_that_ships_strict_expected_failures(toy, install):
+@pytest.mark.parametrize(
+    ("listed", "on_the_fixed_release"),
+    [
+        ('"mine>=1.1"', None),
+        ('"mine>=1.1", confirmed="1.1"', None),
+        ('"mine>=1.1", confirmed="1.2"', "Known"),
+        ('"mine>=1.1,<=1.2"', "Known"),
+    ],
+)
+def test_a_plugins_expected_failures_are_strict_only_where_they_were_confirmed(
+    toy, install, listed, on_the_fixed_release
+):
+    known = KNOWN.replace('"mine>=1.1"', listed)
     toy.release("1.0"), toy.release("1.1"), toy.release("1.2")
     fault = ADAPTER.replace("inputs)))", "{'x': inputs['x'] + (version('toy-runtime') < '1.2')})))")
-    install({"mine.py": "from importlib.metadata import version" + HOST + KNOWN + fault})
+    install({"mine.py": "from importlib.metadata import version" + HOST + known + fault})
     found = [(x.verdict, x.expected, x.reason) for x in check("mine>=1")]
     assert found == [
         ("mismatch", False, None),
         ("mismatch", True, "Known"),
-        ("pass", False, "Known"),
+        ("pass", False, on_the_fixed_release),
     ]
 
 

@@ -70,6 +70,7 @@ MISTAKES = [
     (backend(script="'def run(): ...'"), "script must be a function, not str"),
     (backend(colour="1"), "unexpected keyword argument 'colour'"),
     (expected("mine=2"), "'mine=2' is not a target"),
+    (expected("mine", more="confirmed=2"), "confirmed must be a version"),
     (expected("mine>=2 ||"), "is not a target"),
     (expected("mine===x;y"), "is not a target"),
     (expected("onnx"), "adds neither the backend onnx nor that suite"),

@@ -10,7 +10,7 @@ import registry
 from registry import hooks
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text("utf-8")
-DEBUGGING, *EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+SUITE, DEBUGGING, RECORDER, STATIC_BACKEND = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 
 
 @pytest.mark.parametrize("name", [name for name in hooks.__all__ if name != "hookimpl"])
@@ -21,7 +21,7 @@ def test_a_class_has_the_fields_that_are_listed(name):
 
 
 def test_the_examples_add_a_suite_and_a_static_backend(toy, install):
-    install({"mine.py": "".join(EXAMPLES)})
+    install({"mine.py": SUITE + STATIC_BACKEND})
     (case,) = registry.check_backend(["reference"], suites=["edges"])
     assert (case.subject, case.verdict) == ("edges/relu-negative", "pass")
     models = [toy.model("neg.onnx"), toy.model("relu.onnx", ["Relu"])]
@@ -35,3 +35,8 @@ def test_the_debugging_example_runs_an_adapter_here(toy, capsys):
     toy.model()
     exec(DEBUGGING, {})
     assert "[[-1., -2., -3.]]" in capsys.readouterr().out
+
+
+def test_the_recorder_example_is_the_one_that_the_tests_record_with():
+    recorder = Path(__file__).parents[1] / "helpers/toy_plugin/toy_backend/recorder.py"
+    assert RECORDER in recorder.read_text("utf-8")

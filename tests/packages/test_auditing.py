@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from registry.errors import InputError
 from registry.packages.addresses import exposure, public
 from registry.packages.auditing import audit
-from registry.packages.python.project import BUNDLED_MANIFEST
+from registry.project.project import BUNDLED_MANIFEST
 from tests.helpers.cli import registry, registry_json
 from tests.helpers.unity import Project, write
 
@@ -140,7 +140,7 @@ def test_the_pre_commit_hook_runs_an_audit(repository):
 
 def test_the_manual_lists_every_rule(tmp_path):
     listed = re.findall(
-        r"(?m)^\| `([a-z-]+)` \| (?:error|warning)", (ROOT / "docs/audit.md").read_text()
+        r"(?m)^\| `([a-z-]+)` \| (?:error|warning)", (ROOT / "docs/unity.md").read_text()
     )
     (tmp_path / "registry.toml").touch()
     assert sorted(listed) == sorted(audit(tmp_path).rules)

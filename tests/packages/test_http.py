@@ -29,10 +29,10 @@ def waits(monkeypatch):
 def test_retries_wait_as_told(index, waits):
     index.interruptions += [(429, {"Retry-After": "7"}, b""), (503, {}, b"")]
     assert b"a-1.0" in fetch(f"{index.url}/a/").body
-    assert waits == [7, 0.4]
+    assert waits == [7, 0.6]
 
 
-@pytest.mark.parametrize(("headers", "attempts"), [({}, 3), ({"Retry-After": "3600"}, 1)])
+@pytest.mark.parametrize(("headers", "attempts"), [({}, 5), ({"Retry-After": "3600"}, 1)])
 def test_retries_are_bounded_in_number_and_in_time(index, waits, headers, attempts):
     index.interruptions += [(503, headers, b"")] * 9
     with pytest.raises(UnavailableError, match="503 Service Unavailable"):

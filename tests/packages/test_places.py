@@ -3,7 +3,7 @@ from pathlib import Path
 import registry
 from registry import manifests
 from registry.packages.addresses import exposure, public
-from registry.packages.python.project import find_project
+from registry.project.project import find_project
 
 EXAMPLE = Path(manifests.__file__).with_name("unity-example")
 

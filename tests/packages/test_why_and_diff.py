@@ -5,7 +5,7 @@ import pytest
 from registry.errors import ConflictError, InputError
 from registry.packages.diffing import diff
 from registry.packages.explaining import why
-from registry.packages.python.lock import Lock, Package, Release, Request, render_lock
+from registry.project.lock import Lock, LockedRelease, Package, Request, render_lock
 from tests.helpers.cli import registry, registry_json
 from tests.helpers.unity import Project, entry, write
 
@@ -25,7 +25,7 @@ def python_lock(path, **numpy_by_release):
         version = key[1:].replace("_", ".")
         packages = package("onnxruntime", version), package("numpy", *numpy.split())
         extra = replace(package("ml-dtypes", "1.0"), marker="os_name == 'nt'")
-        releases.append(Release("onnx", version, ">=3.10", "", (*packages, extra)))
+        releases.append(LockedRelease("onnx", version, ">=3.10", "", (*packages, extra)))
     requests = {"onnx": Request("onnxruntime", ">=1", "all", "default")}
     return write(path, render_lock(Lock(requests, tuple(releases))))
 

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 from registry import load_model
-from registry.checks.matrix import Matrix
-from registry.checks.settings import Settings
 from registry.errors import LoadError, RunError, UnavailableError, UnsupportedError
+from registry.formats.onnx.building import node
 from registry.hooks.loading import installed
-from registry.models.building import node
-from registry.runtime.compare import compare
+from registry.worker.compare import compare
 from tests.helpers.graphs import write_graph
 from tests.helpers.public_policies import check_policies
-from tests.helpers.releases import locked_versions, worker_for
+from tests.helpers.releases import locked_versions, open_worker, worker_for
 
 RUN = "registry.runtime.cases:run_model"
 NEWEST = f"openvino=={locked_versions('openvino')[-1]}"
@@ -85,23 +83,46 @@ def test_a_precision_is_used_or_refused_and_never_replaced(precision, tmp_path):
 
 
 @pytest.mark.releases
+def test_properties_reach_openvino(renaming):
+    path, inputs, expected = renaming
+    with worker_for(NEWEST, options={"properties": {"PERFORMANCE_HINT": "THROUGHPUT"}}) as call:
+        assert compare(call(RUN, model=path, inputs=inputs), expected)["exact"]
+    with (
+        worker_for(NEWEST, options={"properties.PERFORMANCE_HINT": "HASTE"}) as call,
+        pytest.raises(LoadError, match="HASTE"),
+    ):
+        call(RUN, model=path, inputs=inputs)
+
+
+@pytest.mark.releases
+@pytest.mark.parametrize(
+    "properties", [{"INFERENCE_PRECISION_HINT": "bf16"}, {"EXECUTION_MODE_HINT": "ACCURACY"}]
+)
+def test_the_reported_precision_is_the_one_that_the_properties_give(properties, tmp_path):
+    x, w = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float32)
+    path = write_graph(tmp_path, [node("MatMul", "x w", "y")], {"x": x}, floats("y"), {"w": w})
+    with open_worker(NEWEST, options={"properties": properties}) as worker:
+        worker.load(load_model(path, "openvino"))
+        error = np.abs(worker.run({"x": x}).outputs["y"] - x @ w).max()
+        assert (worker.precision is None) == (error < 1e-4)
+
+
+@pytest.mark.releases
 @pytest.mark.parametrize(("target", "unused"), [(OLDEST, ""), (NEWEST, "unused=x")])
 def test_the_script_needs_only_numpy_and_openvino(target, unused, renaming):
-    path, inputs, expected = renaming
+    path, _, expected = renaming
     plugin = installed().backend("openvino")
-    with Matrix(Settings()) as matrix:
-        (candidate,) = matrix.candidates([target])
-        with matrix.bench(candidate) as bench:
-            bench.call(RUN, {"model": load_model(path, "openvino"), "inputs": inputs})
+    with open_worker(target) as worker:
+        worker.load(load_model(path, "openvino"))
 
     def outputs(path, feed):
-        source = f"""{plugin.script(plugin.configure({}), ".onnx")}
+        source = f"""{plugin.script(plugin.keywords({}), ".onnx")}
 import json, numpy
 x = numpy.array({X.tolist()}, "float32")
 outputs = run({str(path)!r}, dict({feed}))
 print(json.dumps({{name: y.tolist() for name, y in outputs.items()}}))
 """
-        command = [candidate.environment.python, "-I", "-c", source]
+        command = [worker.release.environment.python, "-I", "-c", source]
         variables = {**os.environ, **plugin.environment}
         return json.loads(subprocess.check_output(command, env=variables))
 
@@ -116,5 +137,5 @@ print(json.dumps({{name: y.tolist() for name, y in outputs.items()}}))
 @pytest.mark.corpus
 def test_every_valid_policy_runs_on_the_newest_release(corpus, tmp_path):
     driver = "tests.helpers.decisions:make_decisions"
-    with worker_for(NEWEST) as call:
+    with worker_for(NEWEST, options={"precision": "f32"}) as call:
         check_policies(corpus, tmp_path, lambda path: call(driver, model=path))

@@ -15,10 +15,10 @@ from registry.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from registry.formats.onnx.building import node
 from registry.hooks.loading import installed
-from registry.models.building import node
 from registry.runtime import Model, Session
-from registry.runtime.compare import compare
+from registry.worker.compare import compare
 from tests.helpers.cases import run_here
 from tests.helpers.decisions import make_decisions
 from tests.helpers.graphs import session, write_graph

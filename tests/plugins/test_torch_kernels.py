@@ -5,8 +5,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from registry.models.building import node
-from registry.runtime.compare import compare
+from registry.formats.onnx.building import node
+from registry.worker.compare import compare
 from tests.helpers.graphs import session, write_graph
 
 pytestmark = pytest.mark.torch

@@ -11,8 +11,9 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from registry import load_backend, load_model
 from registry.errors import UnsupportedError, VerdictError
-from registry.runtime import Session, wire
-from registry.runtime.compare import compare
+from registry.runtime import Session
+from registry.worker import wire
+from registry.worker.compare import compare
 
 pytestmark = pytest.mark.torch
 

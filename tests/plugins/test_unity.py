@@ -112,7 +112,16 @@ def test_a_policy_in_barracudas_storage_order_works_on_barracuda_alone():
 def test_what_is_not_documented_is_not_passed_in_silence():
     assert list(judge("inference-engine", "", api=2)) == ["undocumented-api"]
     with pytest.raises(UnavailableError, match="no list of operators"):
-        judge("barracuda", "4.2.0-preview")
+        judge("barracuda", "0.7.1-preview")
+
+
+def test_a_newer_release_is_unavailable_only_for_what_the_nearest_list_lacks():
+    assert "that of 2.4.0" in releases("inference-engine", "==2.6.1")[0].caveat
+    assert judge("inference-engine", "2.6.1", ["DFT"]) == {}
+    with pytest.raises(UnavailableError, match=r"not known whether it has Gelu$"):
+        judge("inference-engine", "2.6.1", ["Add", "Gelu"])
+    with pytest.raises(UnsupportedError, match="model API 4"):
+        judge("inference-engine", "2.6.1", ["Gelu"], api=4)
 
 
 def test_a_unity_project_gives_the_release_and_the_ml_agents(tmp_path):

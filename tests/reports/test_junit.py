@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.checks.models.check import Report
 from registry.reports.junit import junit_report
+from registry.results.report import Report
 from registry.results.result import VERDICTS
 from registry.support.findings import Finding
 from tests.helpers.results import result

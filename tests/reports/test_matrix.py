@@ -4,12 +4,14 @@ from xml.etree import ElementTree
 from markdown_it import MarkdownIt
 
 from registry import Finding, Report
+from registry.checks.answers import Answer
+from registry.checks.report import Matrix
 from registry.reports.grid import Row, lanes_of
 from registry.reports.html import html_report
 from registry.reports.junit import junit_report
 from registry.reports.markdown import markdown_report
 from registry.reports.matrix_text import matrix_text
-from registry.reports.plots import BOTTOM, EXACT, NO_VALUE, TOP, error_plot
+from registry.reports.plots import BOTTOM, EXACT, NO_VALUE, TOP, error_plots
 from registry.reports.text import one_line
 from registry.results.merging import as_stale
 from tests.helpers.results import HOSTILE, hostile_results, large_matrix, result
@@ -96,8 +98,9 @@ def test_text_stays_text_in_junit():
 
 
 def test_text_stays_text_in_html_and_nothing_is_fetched():
-    safe = {HOSTILE: f"{HOSTILE},!={HOSTILE}"}
-    source = html_report(ROUGH.results, safe=safe, title=HOSTILE, findings=ROUGH.findings)
+    answer = Answer(HOSTILE, "safe", HOSTILE, [HOSTILE], [HOSTILE], [HOSTILE])
+    source = html_report(Matrix(ROUGH.results, [answer], ROUGH.findings, [HOSTILE], HOSTILE))
+    assert "pip install" not in source
     page = Page(source)
     assert source.isascii()
     assert page.tags.count("script") == 2
@@ -119,9 +122,26 @@ def test_lanes_are_named_by_the_options_that_differ():
 def test_the_plot_places_each_kind_of_error():
     errors = [("pass", 0.0), ("pass", 1e-8), ("mismatch", 1.0), ("mismatch", 0.0), ("crash", None)]
     results = [result(f"1.{n}", verdict=x, detail={"error": y}) for n, (x, y) in enumerate(errors)]
-    (line,) = error_plot(MODEL, lanes_of(results)).lines
-    assert [point.y for point in line] == [EXACT, BOTTOM, TOP, NO_VALUE, NO_VALUE]
-    assert [point.failed for point in line] == [False, False, True, True, True]
+    (plot,) = error_plots(MODEL, lanes_of(results))
+    marks = [column.mark for column in plot.columns]
+    assert [mark.y for mark in marks] == [EXACT, BOTTOM, TOP, NO_VALUE, NO_VALUE]
+    assert [mark.failed for mark in marks] == [False, False, True, True, True]
+
+
+def test_a_platform_that_ran_some_rows_has_not_passed_everything():
+    results = [result(), result(subject="other.onnx"), result(platform="win32-amd64")]
+    assert [lane.safe for lane in lanes_of(results)] == [["1.0"], []]
+
+
+def test_experiments_come_apart_in_text_and_markdown():
+    trial = result(options={"mode": "fancy"}, detail={"experiment": True})
+    own = [result(version, options={"mode": "plain"}) for version in ("1.0", "1.1")]
+    report = Report([*own, trial], {"toy": "toy-runtime>=1.0,<=1.1"})
+    heading = "Experiment, outside the manifest: toy (linux-x86_64, mode=fancy)"
+    assert f"== {heading}" in matrix_text(report)
+    assert "Passed everything: toy 1.0, 1.1" in matrix_text(report)
+    above, below = markdown_report(report).split(f"## {heading}")
+    assert ("Passed everything" in above, "Passed everything" in below) == (True, False)
 
 
 def test_a_large_matrix_fits_in_a_job_summary():

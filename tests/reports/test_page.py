@@ -1,17 +1,12 @@
 """The HTML matrix in headless Chromium."""
 
-import shutil
-
 import pytest
 
-from registry.reports.html import html_report
-from tests.helpers.results import HOSTILE, hostile_results, large_matrix, result
+from tests.helpers.browser import labels, row_names, texts
+from tests.helpers.results import HOSTILE, hostile_results, large_matrix, page_of, result
 
 pytestmark = pytest.mark.servers
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
+LONG = "services/search/exports/2026-11/sentence-transformer-multilingual/encoder_{}.onnx"
 # The least contrast, as WCAG defines it, between any visible text and what lies behind it.
 CONTRAST = """() => {
   const numbers = (colour) => colour.match(/[\\d.]+/g).map(Number);
@@ -23,51 +18,51 @@ CONTRAST = """() => {
     const colour = getComputedStyle(element).backgroundColor;
     return numbers(colour)[3] === 0 ? behind(element.parentElement) : colour;
   };
-  return Math.min(...[...document.querySelectorAll("h1, h2, p, th, i, li, dt, dd")].map((each) => {
+  const elements = document.querySelectorAll("h1, b, span, p, th, small, i, li, dt, dd");
+  return Math.min(...[...elements].map((each) => {
     const ratio = light(getComputedStyle(each).color) / light(behind(each));
     return Math.max(ratio, 1 / ratio);
   }));
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    pages, surprises = [], []
-
-    def show(results, **options):
-        (path := tmp_path / "report.html").write_text(html_report(results, safe={"toy": "toy==1"}))
-        page = browser.new_page(**{"viewport": {"width": 1440, "height": 900}} | options)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda event: surprises.append(event))
-        page.on("request", lambda x: x.url == path.as_uri() or surprises.append(x))
-        page.goto(path.as_uri())
-        pages.append(page)
-        return page
-
-    yield show
-    for page in pages:
-        page.close()
-    assert surprises == []
+def show(tabs):
+    return lambda results, **options: tabs.save_and_visit(page_of(results), **options)
 
 
-def names(page):
-    return page.locator("tr[data-row]:visible th").all_inner_texts()
+def measured(slowdown):
+    ratio = {"value": slowdown, "low": slowdown - 0.05, "high": slowdown + 0.05}
+    same = {"value": 1.0, "low": 1.0, "high": 1.0}
+    return {
+        "baseline": "toy 1.0.0",
+        "machine": "a",
+        "times": {"one thread": {"ratio": ratio}},
+        "memory": same,
+        "limits": {"slowdown": 1.25, "memory": 1.4},
+    }
+
+
+def twins():
+    """Two models whose long paths differ only at the end. One fails on late releases."""
+    results = [result("1.0.0", "other.onnx")]
+    for release in range(20):
+        version, fails = f"1.{release}.0", release in (16, 17)
+        detail = {"error": 0.3 if fails else 1e-7, "limit": 1e-5}
+        verdict = "mismatch" if fails else "pass"
+        results.append(result(version, LONG.format("int8"), verdict, detail=detail))
+        detail = {"error": 1e-7, "limit": 1e-5, "cost": measured(2 if release == 19 else 1)}
+        verdict = "slower" if release == 19 else "pass"
+        results.append(result(version, LONG.format("fp32"), verdict, detail=detail))
+    return results
 
 
 def test_fifty_models_by_seventy_releases_fit_a_laptop_and_keep_their_headers(show):
     page = show(large_matrix())
     assert page.locator("td[data-cell]").count() == 3500
     assert page.locator("figure").count() == 50
+    figure = page.locator("figure").nth(31)
+    assert {"1.31.0", "1.69.0"} <= set(figure.locator("g text:not(.crowded)").all_text_contents())
     assert page.evaluate("(x = document.querySelector('.scroller')).scrollWidth <= x.clientWidth")
     page.set_viewport_size({"width": 400, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -94,6 +89,8 @@ def test_the_keyboard_reaches_any_cell_and_its_evidence(show):
     assert page.inner_text("#evidence h2") == "models/policy-19.onnx on toy 1.29.0: pass"
     cell, panel = (page.locator(x).bounding_box() for x in ("td:focus", "#evidence"))
     assert cell["y"] + cell["height"] <= panel["y"]
+    page.keyboard.press("Tab")
+    assert page.inner_text(":focus") == "Copy command"
     page.keyboard.press("Escape")
     assert page.is_hidden("#evidence")
     assert page.locator("td:focus").count() == 1
@@ -102,14 +99,95 @@ def test_the_keyboard_reaches_any_cell_and_its_evidence(show):
 def test_filters(show):
     page = show([*large_matrix(12, 2), result(subject="suite/a", verdict="crash", backend="b")])
     page.fill("#search", "POLICY 1")
-    assert names(page) == ["policy-01.onnx", "policy-10.onnx", "policy-11.onnx"]
+    assert row_names(page) == ["policy-01.onnx", "policy-10.onnx", "policy-11.onnx"]
     assert page.locator("figure:visible").count() == 3
-    page.fill("#search", "")
+    page.fill("#search", "no such thing")
+    assert (page.inner_text("#count"), page.is_hidden("#plots")) == ("Nothing matches", True)
+    page.click("#clear")
     page.select_option("#show", label="Rows with failures")
-    assert names(page) == ["policy-00.onnx", "policy-01.onnx", "suite"]
+    assert row_names(page) == ["policy-00.onnx", "policy-01.onnx", "suite"]
     page.select_option("#lane", label="b (linux-x86_64)")
-    assert names(page) == ["suite"]
-    assert page.locator(".versions th:visible").all_inner_texts() == ["1.0"]
+    assert row_names(page) == ["suite"]
+    assert texts(page, ".versions th:visible") == ["1.0"]
+    assert page.locator("figure:visible").count() == 0
+
+
+def test_a_search_for_a_release_narrows_the_columns_and_the_plots(show):
+    page = show(large_matrix(22, 40))
+    page.fill("#search", "1.2")
+    assert texts(page, ".versions th:visible") == ["1.2.0"]
+    page.fill("#search", "1.20 1.33")
+    assert texts(page, ".versions th:visible") == ["1.20.0", "1.33.0"]
+    page.select_option("#show", "failures")
+    assert row_names(page) == ["policy-18.onnx", "policy-19.onnx", "policy-20.onnx"]
+    assert labels(page, "tr[data-row]:visible td:visible") == ["mismatch", "pass"] * 3
+    assert page.locator("figure:visible").count() == 3
+    figure = page.locator("figure:visible").first
+    figure.scroll_into_view_if_needed()
+    assert figure.locator("g text:visible").all_text_contents() == ["1.20.0", "1.33.0"]
+    assert figure.locator("g:not([hidden]) .cross").count() == 1
+
+
+def test_filters_and_the_selected_cell_outlast_a_reload_a_link_and_back(show, tabs):
+    def seen(page):
+        return page.input_value("#search"), row_names(page), page.inner_text("#evidence h2")
+
+    page = show(large_matrix(12, 4))
+    page.fill("#search", "policy-0 1.3")
+    page.select_option("#show", "failures")
+    page.click("td.failed:visible")
+    expected = (
+        "policy-0 1.3",
+        ["policy-01.onnx", "policy-02.onnx", "policy-03.onnx"],
+        "models/policy-01.onnx on toy 1.3.0: mismatch",
+    )
+    assert seen(page) == expected
+    assert seen(tabs.visit(page.url)) == expected
+    page.reload()
+    assert seen(page) == expected
+    page.goto("about:blank")
+    page.go_back()
+    assert seen(page) == expected
+    page.goto(page.url.partition("#")[0] + "#lane=gone&show=__proto__&table=x&row=%22%5D")
+    page.wait_for_selector("#evidence", state="hidden")
+    assert len(row_names(page)) == 12
+
+
+def test_plots_have_whole_names_a_limit_and_labels_where_a_failure_starts_and_ends(show):
+    page = show(twins())
+    captions = page.locator("figcaption b").all_text_contents()
+    fp32, int8 = LONG.format("fp32"), LONG.format("int8")
+    assert captions == [fp32, int8, f"Time: {fp32}", f"Memory: {fp32}"]
+    for figure in page.locator("figure").all():
+        figure.scroll_into_view_if_needed()
+        assert figure.locator("figcaption").evaluate("box => box.scrollWidth <= box.clientWidth")
+        assert figure.locator("g text:visible").count() == 20
+        limit = figure.locator(".limit").evaluate("line => line.getBBox().y")
+        for mark in figure.locator(".dot, .cross").all()[-5:]:
+            is_above = mark.evaluate("mark => mark.getBBox().y") < limit
+            assert is_above == (mark.get_attribute("class") == "cross")
+    page.click("td[aria-label=slower]")
+    assert page.inner_text("#evidence .plot").startswith("Time across releases")
+
+
+@pytest.mark.parametrize("width", [390, 320])
+def test_a_phone_shows_the_failures_whole_names_and_the_evidence(show, width):
+    page = show(twins(), width=width, height=640)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert row_names(page) == ["other.onnx", LONG.format("fp32"), LONG.format("int8")]
+    assert page.is_visible("text=Scroll sideways")
+    assert texts(page, ".failures") == ["fails on 1.19.0", "fails on 1.16.0 to 1.17.0"]
+    for header in page.locator("tr[data-row] th").all():
+        assert header.evaluate("box => box.scrollWidth <= box.clientWidth")
+        assert header.bounding_box()["width"] < width * 0.55
+
+    page.click("tr[data-row*=int8] th")
+    assert page.inner_text("#evidence h2").endswith("int8.onnx on toy 1.16.0: mismatch")
+    cell, panel = (page.locator(name).bounding_box() for name in ("td:focus", "#evidence"))
+    assert width * 0.45 < cell["x"] < width - cell["width"]
+    assert 0 <= cell["y"] <= panel["y"] - cell["height"]
+    assert page.locator("#evidence dd").first.bounding_box()["width"] > width - 40
+    assert page.locator("#evidence .body").bounding_box()["height"] > 150
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from registry.reports.models_text import check_report
 from registry.reports.text import command_line, fitted, safe_line, table
+from registry.results.report import Report
+from tests.helpers.results import result
 
 WORDS = st.lists(st.text("ab-/ '\"\\:#[\u2003", min_size=1, max_size=12), max_size=30)
 
@@ -39,3 +42,23 @@ def test_a_long_specifier_folds_between_clauses():
     lines = safe_line("name", requirement).split("\n")
     assert max(map(len, lines)) <= 40
     assert "".join(map(str.strip, lines)) == f"Safe: {requirement}"
+
+
+def test_suites_that_decide_nothing_get_one_line_after_the_models(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    known = result(subject="signs/neg", verdict="mismatch", expected=True, reason="Known")
+    text = check_report(Report([result(subject="signs/abs"), known, result()], {}, [], None))
+    assert text.splitlines() == [
+        "         m.onnx",
+        "toy 1.0  pass",
+        "",
+        "1 passed",
+        "Conformance suites: 1 passed, 1 failed as expected",
+    ]
+
+
+def test_no_number_of_failing_cases_hides_a_failing_model():
+    cases = [result(subject=f"signs/{number}", verdict="crash") for number in range(50)]
+    text = check_report(Report([*cases, result(verdict="mismatch")], {}, [], None))
+    assert text.startswith("FAILED m.onnx: mismatch")
+    assert "FAIL 50" in text

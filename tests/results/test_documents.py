@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 
 from registry import Report
 from registry.errors import InputError
-from registry.reports.html import html_report
 from registry.reports.junit import junit_report
 from registry.reports.markdown import markdown_report
 from registry.reports.matrix_text import matrix_text
 from registry.results.documents import read_document
 from registry.results.merging import merge
-from tests.helpers.results import result, save
+from tests.helpers.results import page_of, result, save
 
 LEAST = {"backend": "onnx", "version": "1.0", "subject": "é.onnx", "verdict": "pass"}
 JSON = st.recursive(
@@ -121,6 +120,6 @@ def test_a_bad_file_is_named(tmp_path, text, cause):
 def test_whatever_is_accepted_can_be_shown(tmp_path, name, value):
     with suppress(InputError):
         report = Report(merge([read(tmp_path, verdict="mismatch", **{name: value})]))
-        assert "mismatch" in html_report(report.results, safe={})
+        assert "mismatch" in page_of(report.results)
         for show in (matrix_text, lambda x: junit_report(x.results, x.findings), markdown_report):
             assert "mismatch" in show(report)

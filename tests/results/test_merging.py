@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.results.merging import merge, safe_releases, version_order
+from registry.checks.status import good_releases
+from registry.results.merging import merge, version_order
 from registry.results.result import VERDICTS
 from tests.helpers.results import result
 
@@ -29,7 +30,7 @@ def test_order_and_repeats_do_not_change_a_merge(results, random):
 
 @given(RESULTS)
 def test_a_safe_release_failed_nowhere_and_answered_every_question(results):
-    for version in safe_releases(merge(results)):
+    for version in good_releases(merge(results)):
         own = [x for x in results if x.version == version and x.verdict != "unavailable"]
         assert all(x.status != "failed" for x in own)
         assert {(x.subject, x.platform) for x in own} == {(x.subject, x.platform) for x in results}
@@ -46,7 +47,8 @@ def test_a_retried_job_fills_in_what_was_unavailable():
         ([result("1.1", verdict="unsupported")], ["1.0"]),
         ([result("1.1", verdict="unavailable")], ["1.0"]),
         ([result("1.1", static=True)], ["1.0"]),
-        ([result("1.1"), result("1.1", "s/a", "unsupported")], ["1.1"]),
+        ([result("1.1"), result("1.1", "s/a", "unsupported"), result("1.1", "s/b")], ["1.1"]),
+        ([result("1.1"), result("1.1", "s/a", "unsupported")], []),
         ([result("1.1"), result("1.1", "s/a", "crash", expected=True, reason="x")], ["1.1"]),
         ([result("1.1"), result("1.1", "s/a", reason="listed")], []),
         ([result("1.1"), result("1.1", platform="win32")], ["1.1"]),
@@ -55,11 +57,11 @@ def test_a_retried_job_fills_in_what_was_unavailable():
     ],
 )
 def test_which_releases_are_safe(second, safe):
-    assert safe_releases([result("1.0"), *second]) == safe
+    assert good_releases([result("1.0"), *second]) == safe
 
 
 def test_a_release_that_skipped_every_case_is_not_safe():
-    assert safe_releases([result("1.0", "s/a"), result("1.1", "s/a", "unsupported")]) == ["1.0"]
+    assert good_releases([result("1.0", "s/a"), result("1.1", "s/a", "unsupported")]) == ["1.0"]
 
 
 def test_versions_sort_by_number_whatever_their_scheme():

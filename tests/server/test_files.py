@@ -1,5 +1,6 @@
 """The way from the index to the client: hashes, ranges, outages and credentials."""
 
+import gzip
 import hashlib
 import json
 import threading
@@ -72,7 +73,7 @@ def test_a_wrong_hash_is_neither_served_nor_kept(team, home):
 @pytest.mark.parametrize("is_intact", [True, False])
 def test_a_slow_download_is_passed_on_but_never_finished_wrong(team, home, monkeypatch, is_intact):
     name = team.index.add("data", "1.0", files=BIG)
-    content, go_on, chunks = team.index.files[name].content, threading.Event(), http._chunks
+    content, go_on, chunks = team.index.files[name].content, threading.Event(), http._limited
     server = team.serve()
     server.files("data")
 
@@ -81,7 +82,7 @@ def test_a_slow_download_is_passed_on_but_never_finished_wrong(team, home, monke
         assert go_on.wait(30)
         yield b"" if is_intact else b"tail"
 
-    monkeypatch.setattr(http, "_chunks", stalling)
+    monkeypatch.setattr(http, "_limited", stalling)
     monkeypatch.setattr("registry.server.files.PATIENCE_SECONDS", 0)
     received = bytearray()
 
@@ -181,3 +182,15 @@ def test_a_server_that_is_its_own_only_index_says_so(team, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/verified/simple")
     assert server.get("/simple/numpy/").status_code == 502
     assert "every configured index is this server itself" in team.warnings[-1]
+
+
+def test_an_archive_that_is_labelled_as_encoded_is_served_as_it_was_sent(team):
+    archive = gzip.compress(b"a tar file")
+    link = f"/files/data-1.0.tar.gz#sha256={hashlib.sha256(archive).hexdigest()}"
+    page = f'<a href="{link}">data-1.0.tar.gz</a>'.encode()
+    server = team.serve()
+    team.index.interruptions += [
+        (200, {"Content-Type": "text/html"}, page),
+        (200, {"Content-Encoding": "gzip"}, archive),
+    ]
+    assert server.get("/verified/files/data/data-1.0.tar.gz").content == archive

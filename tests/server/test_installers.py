@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from registry.models.building import build_model, node
+from registry.formats.onnx.building import build_model, node
 from tests.helpers.cli import registry
 from tests.helpers.index import serving
 from tests.helpers.server import install, server_process

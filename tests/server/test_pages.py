@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 from html.parser import HTMLParser
 
 import pytest
@@ -41,7 +42,7 @@ def test_a_page_reads_back_as_it_was_written(yanked, requires_python, media_type
     body = Listing("a", {file: Version("1!2.0+cpu")}).page(media_type).content
     (read,) = parse_page(Page("http://here.invalid/verified/simple/a/", media_type, body))
     assert read.url == "http://here.invalid/verified/files/a/a-1%212.0%2Bcpu-py3-none-any.whl"
-    assert vars(read) == vars(file) | {"url": read.url}
+    assert vars(read) == vars(file) | {"url": read.url, "has_metadata": True}
 
 
 @pytest.mark.parametrize(("size", "version"), [(1, "1.1"), (None, "1.0")])
@@ -89,12 +90,12 @@ def test_the_front_page_and_the_api_follow_the_results(team):
     server = team.serve()
     assert "There are no results yet" in server.get("/").text
     names = {version: team.publish(version) for version in ("1.0", "1.1", "1.2", "2.0", "3.0")}
-    team.record(names["1.0"], verdicts={"signs/abs": "unsupported"})
+    team.record(names["1.0"], verdicts={"signs/abs": "unsupported"}, today={"bounds": ["numpy<99"]})
     team.record(names["1.1"], verdicts={"model.onnx": "mismatch"})
-    team.record(names["2.0"])
+    team.record(names["2.0"], today={"shared": ["numpy<99"]})
 
     safe = "toy-runtime>=1.0,<=2.0,!=1.1.*,!=1.2.*"
-    constraints = f"{safe}  # pinned by registry: toy\nnumpy<99  # pinned by registry: toy\n"
+    constraints = "toy-runtime==2.0  # pinned by registry: toy\n"
     assert server.get("/constraints.txt").text == constraints
     text = Tags(server.get("/").text).text
     assert constraints in text
@@ -116,6 +117,43 @@ def test_the_front_page_and_the_api_follow_the_results(team):
     team.toy.model(operators=["Abs"])
     assert server.get("/constraints.txt").text == ""
     assert server.get("/").text.count('aria-label="stale"') == 3
+
+
+def test_the_page_is_no_kinder_than_the_index(team):
+    first, rebuilt = team.publish("1.0"), team.publish("1.0", "1-py3-none-any")
+    team.record(first, verdicts={"model.onnx": "crash"}, message=f"in {team.folder / 'model.onnx'}")
+    team.record(rebuilt, checked="2025-02-01T00:00:00Z")
+    team.record(team.publish("2.0"), wheels=("sha256:" + "0" * 64,))
+    server = team.serve()
+    page = server.get("/").text
+    assert ("pip install &#34;" in page, 'aria-label="crash"' in page) == (False, True)
+    assert 'aria-label="stale"' in page
+    assert server.yanked()[first].endswith("crash: in model.onnx")
+    assert team.folder.parent.name not in page + server.get("/api/results").text
+
+
+def test_new_results_do_not_have_the_models_read_again(team, monkeypatch):
+    monkeypatch.setattr("registry.server.watching._COARSEST_CLOCK", -60)
+    team.record(team.publish("1.0"))
+    server = team.serve()
+    assert "toy-runtime 1.0" in server.get("/").text
+    monkeypatch.setattr("registry.server.contents.content_of", None)
+    team.record(team.publish("1.1"))
+    assert "toy-runtime 1.1" in server.get("/").text
+
+
+def test_an_index_that_hangs_does_not_hold_up_the_page(team, monkeypatch):
+    monkeypatch.setattr("registry.server.front_page._PATIENCE_SECONDS", 0.01)
+    team.record(team.publish("1.0"))
+    released, answer = threading.Event(), team.index.answer
+    team.index.answer = lambda *request: released.wait() and answer(*request)
+    server = team.serve()
+    try:
+        page = server.get("/").text
+    finally:
+        released.set()
+    assert ("The index gave no answer" in page, "toy-runtime 1.0" in page) == (True, True)
+    assert server.versions() == ["1.0"]
 
 
 def test_text_stays_text(team):
@@ -144,7 +182,10 @@ def test_text_stays_text(team):
         assert "x-evil" not in response.headers
         assert response.headers["x-content-type-options"] == "nosniff"
     (team.folder / model).unlink()
-    assert server.get("/").headers["content-type"] == "text/plain; charset=utf-8"
+    assert "x-evil" not in Tags(server.get("/").text).names
+    response = server.get("/api/results")
+    assert response.headers["content-type"] == "text/plain; charset=utf-8"
+    assert response.text.startswith(f"The project cannot be read: {model}")
 
 
 def test_without_a_token_only_loopback_names_are_answered(team):

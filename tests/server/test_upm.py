@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 
+import httpx
 import pytest
 
 from tests.helpers.cli import registry
@@ -61,6 +62,18 @@ def test_one_version_can_be_asked_for_and_the_latest_describes_the_package(serve
     assert server.get("/upm/com.acme.core/latest").json() == versions["1.10.0"]
     assert server.get("/upm/com.acme.core/9.0.0").status_code == 404
     assert server.get("/upm/com.acme.kit").json()["keywords"] == ["Robots"]
+
+
+@pytest.mark.skipif("sys.platform != 'linux'", reason="it needs a second loopback address")
+@pytest.mark.parametrize(("trusted", "scheme"), [([], "http"), (["127.0.0.2"], "https")])
+def test_tarball_links_follow_a_trusted_proxys_scheme(folder, trusted, scheme):
+    transport = httpx.HTTPTransport(local_address="127.0.0.2")
+    with (
+        server_thread(folder, packages=folder, trust_proxy=trusted) as server,
+        httpx.Client(transport=transport, trust_env=False) as proxy,
+    ):
+        page = proxy.get(f"{server.url}/upm/com.acme.kit", headers={"X-Forwarded-Proto": "https"})
+    assert page.json()["versions"]["2.0.0"]["dist"]["tarball"].startswith(f"{scheme}://")
 
 
 def test_an_unchanged_page_is_not_sent_again(server):

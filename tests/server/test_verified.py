@@ -36,6 +36,7 @@ def test_only_a_whole_current_pass_counts(team):
         "3.4": {"wheels": ()},
         "3.5": {"fingerprint": "older code"},
         "3.6": {"backend": "onnx"},
+        "3.8": {"detail": {}},
         "3.7": {"wheels": ("sha256:" + "0" * 64,)},
     }
     for version, fields in cases.items():
@@ -44,7 +45,7 @@ def test_only_a_whole_current_pass_counts(team):
     server = team.serve()
 
     assert server.versions() == ["1.0", "1.1"]
-    assert server.versions(index="") == [*cases, "4.0"]
+    assert server.versions(index="") == sorted([*cases, "4.0"])
     assert [name.split("-")[1] for name in server.yanked()] == ["2.0", "2.1", "2.2", "2.3"]
 
 
@@ -101,26 +102,49 @@ def test_another_page_cannot_lend_a_backends_files_and_no_sdist_is_verified(team
     assert list(server.files(index="")) == [good, bad, sdist]
 
 
-def test_wheels_are_offered_for_the_platforms_that_passed(team):
+def test_a_wheel_is_offered_only_if_it_ran_and_its_platform_passed(team):
     tags = [f"cp3{minor}-cp3{minor}-{x}" for x in (LINUX, WINDOWS) for minor in (11, 12)]
     linux, linux_312, windows, windows_312 = (team.publish("1.0", tag) for tag in tags)
-    pure = team.publish("1.0")
+    team.publish("1.0")
     for tag in ("cp311-cp311-musllinux_1_2_x86_64", f"cp313-cp313t-{LINUX}"):
         team.publish("1.0", tag)
     team.publish("1.0", f"1-cp311-cp311-{LINUX}")  # A later build, which pip would prefer.
     server = team.serve()
 
-    team.record(linux, pure)
+    team.record(linux)
+    assert set(server.files()) == {linux}
+    (release,) = server.get("/api/releases").json()["releases"]
+    assert (release["pythons"], release["missing_pythons"]) == (["3.11"], ["3.12"])
+    assert "Missing: Python 3.12." in server.get("/").text
+    assert any("1.0: no wheel is offered for Python 3.12" in note for note in team.notes)
+    team.record(linux_312, python="3.12.1")
+    team.record(windows, platform="win32-amd64", verdicts={"model.onnx": None})
     assert set(server.files()) == {linux, linux_312}
-    team.record(windows, pure, platform="win32-amd64", verdicts={"model.onnx": None})
+    assert "Missing" not in server.get("/").text
+    team.record(windows, platform="win32-amd64")
+    assert set(server.files()) == {linux, linux_312, windows}
+    team.record(windows_312, platform="win32-amd64", python="3.12.1", verdicts=MISMATCH)
     assert set(server.files()) == {linux, linux_312}
-    team.record(windows, pure, platform="win32-amd64")
-    assert set(server.files()) == {linux, linux_312, windows, windows_312}
-    team.record(windows_312, pure, platform="win32-amd64", python="3.12.1", verdicts=MISMATCH)
-    assert set(server.files()) == {linux, linux_312}
-    assert {windows, windows_312, pure} <= set(server.yanked())
+    assert {windows, windows_312} <= set(server.yanked())
     assert linux not in server.yanked()
     assert server.get("/constraints.txt").text == ""
+
+
+def test_a_plainer_run_keeps_what_was_learnt_beside_todays_packages(team):
+    team.record(name := team.publish("1.0"))
+    team.record(name, detail={}, checked=LATER)
+    assert team.serve().versions() == ["1.0"]
+
+
+def test_a_variant_is_a_backend_of_its_own(team):
+    team.record(team.publish("1.0"))
+    team.index.add("toy-runtime-gpu", "1.0")
+    team.index.add("toy-runtime-tools", "1.0")
+    team.index.add("onnxruntime-openvino", "1.0")
+    server = team.serve()
+    assert server.versions("toy-runtime-gpu") == server.versions("onnxruntime-openvino") == []
+    assert server.versions("toy-runtime-tools") == ["1.0"]
+    assert team.serve(pass_through=["onnx"]).versions("onnxruntime-openvino") == ["1.0"]
 
 
 def test_one_wheel_for_all_platforms_must_fail_on_none(team):
@@ -220,6 +244,18 @@ def test_an_unreadable_project_serves_no_backend(team, file, damage):
     assert server.versions("numpy") == ["2.0"]
     path.write_bytes(content)
     assert server.versions() == ["1.0"]
+
+
+def test_it_starts_without_a_model_and_serves_once_that_is_back(team):
+    team.record(team.publish("1.0"))
+    away = (team.folder / "model.onnx").rename(team.folder / "away")
+    server = team.serve()
+    assert "no backend is served until this is mended" in team.warnings[0]
+    for address in ("/verified/simple/toy-runtime/", "/"):
+        response = server.get(address)
+        assert (response.status_code, "model.onnx" in response.text) == (503, True)
+    away.rename(team.folder / "model.onnx")
+    assert server.versions() == ["1.0"]
     assert server.get("/health").json()["status"] == "ok"
 
 
@@ -229,7 +265,7 @@ def test_requests_read_nothing_again_until_it_changes(team, monkeypatch):
     server = team.serve()
     server.files()
     asked = len(team.index.requests)
-    for name in ("current_fingerprints", "recorded", "find_project"):
+    for name in ("required_checks", "recorded", "find_project"):
         monkeypatch.setattr(f"registry.server.state.{name}", None)
 
     assert [server.versions() for _ in range(3)] == [["1.0"]] * 3

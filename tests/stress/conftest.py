@@ -1,29 +1,6 @@
-import os
-import sys
-
 import pytest
 
-from tests.helpers.arena import Arena
-from tests.helpers.launcher import launching
-from tests.helpers.toy import PLUGIN
 from tests.helpers.unity import Project, Repository, package_json, serving
-
-
-@pytest.fixture(scope="session")
-def launcher(tmp_path_factory):
-    if sys.platform != "linux":
-        pytest.skip("the launcher needs Linux")
-    with launching(tmp_path_factory.mktemp("logs"), PLUGIN) as running:
-        yield running
-
-
-@pytest.fixture
-def arena(toy, home, launcher, tmp_path, monkeypatch, request):
-    """REGISTRY_STRESS_SEED chooses other moments and other bytes."""
-    (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(temporary))
-    seed = request.node.name + os.environ.get("REGISTRY_STRESS_SEED", "")
-    return Arena(toy, home, temporary, launcher, seed)
 
 
 @pytest.fixture

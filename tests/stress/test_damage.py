@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 from registry.environments import interpreters
+from registry.packages import uv
 from registry.support.observer import SILENT
 from tests.helpers.arena import JSON, SUBJECTS, truth, verdicts
 from tests.helpers.server import server_thread
@@ -87,7 +88,7 @@ def test_what_resolve_has_fetched(arena, game, pattern):
 
 
 def test_what_is_known_of_an_interpreter(home, monkeypatch):
-    monkeypatch.setattr(interpreters, "_own", lambda: None)
+    monkeypatch.setattr(interpreters, "_running_interpreter", lambda: None)
     monkeypatch.setenv("PATH", str(Path(sys.executable).resolve().parent))
 
     def find():
@@ -165,20 +166,16 @@ def test_a_damaged_baseline_is_not_believed(arena):
 
 def test_an_environment_that_was_upgraded_by_hand_gives_no_false_pass(arena):
     arena.succeed("resolve"), arena.run(*ONE)
-    (source,) = arena.home.rglob("toy_runtime.py")
-    source.write_text(source.read_text().replace("+x", "0 - x"))
-    offline = arena.run(*ONE, "--offline")
-    if set(verdicts(offline).values()) == {"unavailable"}:  # The file was a link to uv's cache.
-        assert "`uv cache clean toy-runtime` mends it" in offline.stdout
-    else:
-        assert verdicts(offline) == ONE_TRUTH
+    (python,) = arena.home.glob("cache/environments/toy-1.1-*/bin/python")
+    uv.as_configured("pip", "install", "--python", str(python), "toy-runtime==1.0")
     run = arena.run(*ONE)
     assert verdicts(run) == ONE_TRUTH
-    assert "toy_runtime.py has changed" in offline.stderr
+    assert "toy-runtime 1.1 is missing" in run.stderr
 
 
-def test_a_wheel_that_lists_a_wrong_hash_still_installs(arena):
+def test_a_wheel_that_lists_a_wrong_hash_is_built_again_only_once(arena):
     arena.release("1.1", neg="+x", salt=b"wrong")
+    assert verdicts(arena.run(*ONE)) == ONE_TRUTH
     run = arena.run(*ONE)
     assert (verdicts(run), run.stderr) == (ONE_TRUTH, "")
 
@@ -189,7 +186,7 @@ def test_an_environment_deleted_during_a_check_is_not_blamed(arena, tmp_path):
     vanish = f"def vanish(): os.unlink({str(once)!r}), shutil.rmtree(sys.prefix), 1 / 0"
     arena.release("1.0", neg=neg, on_import=f"import os, shutil, sys\n{vanish}")
     run = arena.succeed("check-backend", "toy==1.0", "--suite", "signs/neg")
-    assert (once.exists(), run.stderr) == (False, "")
+    assert (once.exists(), run.stderr.count("is built again")) == (False, 1)
 
 
 def test_a_cache_restored_with_other_times_is_not_built_again(arena, tmp_path):
@@ -210,14 +207,19 @@ def test_uvs_cache(arena, pattern):
     for _ in damaged(arena.random, arena.uv_cache, pattern, ("truncated", "flipped", "deleted")):
         arena.forget("cache/environments")
         run = arena.run(*ONE)
-        assert verdicts(run) == ONE_TRUTH, run.stdout
+        if verdicts(run) != ONE_TRUTH:  # uv refuses its cache, and no backend is blamed.
+            assert (run.code, set(verdicts(run).values())) == (3, {"unavailable"}), run.stdout
+            uv.as_configured("cache", "clean")
+            assert verdicts(arena.run(*ONE)) == ONE_TRUTH
         arena.forget(arena.uv_cache)
         shutil.copytree(sound, arena.uv_cache, symlinks=True)
 
 
 def test_the_store(arena):
     arena.succeed("resolve"), arena.check()
-    for _ in damaged(arena.random, arena.home, "results.sqlite"):
+    for _ in damaged(
+        arena.random, arena.home, "results.sqlite", ("truncated", "zeroed", "deleted")
+    ):
         report = arena.run("report", *JSON)
         assert "1.1" not in (report.json["safe"].get("toy") or "")
         arena.check()

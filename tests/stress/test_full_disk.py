@@ -64,7 +64,7 @@ def test_a_warm_home_keeps_its_results_and_says_that_it_takes_no_more(arena):
     arena.check()
     for blow in fillings(arena, arena.home, arena.check("--fresh")):
         run = arena.run("check", "--fresh", *JSON, blow=blow)
-        assert verdicts(run) == truth()
+        assert_true_or_unavailable(run)  # A model's samples need room.
         warned += "results are not being kept" in run.stderr and says_why(run)
         assert verdicts(arena.run("report", *JSON)) == truth()
         (disk / "filler").unlink(missing_ok=True)
@@ -88,7 +88,8 @@ def test_the_temporary_folder(arena):
     arena.succeed("resolve"), arena.check()
     disk, stopped = arena.launcher.mount(arena.temporary), 0
     for blow in fillings(arena, arena.temporary, arena.check("--fresh"), 4):
-        stopped += assert_true_or_unavailable(arena.run("check", "--fresh", *JSON, blow=blow))
+        run = arena.run("check", "--fresh", *JSON, blow=blow)
+        stopped += assert_true_or_unavailable(run) or says_why(run)
         (disk / "filler").unlink(missing_ok=True)
         assert not [x for x in disk.iterdir() if x.suffix != ".lock"]
         assert arena.stored() == (len(truth()), len(truth()))

@@ -150,7 +150,8 @@ def test_checking(arena, name, flags):
         assert arena.constraints.read_bytes() in (OLD_PIN, pinned)
         assert arena.check(*flags).stderr == ""
         assert (arena.toy.lock.read_bytes(), arena.constraints.read_bytes()) == (lock, pinned)
-        assert not [x for x in arena.leftovers() if arena.home not in x.parents]
+    arena.check("--fresh", *flags)  # This writes wherever a killed run did.
+    assert not [x for x in arena.leftovers() if arena.home not in x.parents]
 
 
 def test_serving_a_wheel(arena):

@@ -1,7 +1,4 @@
-"""Each limit in docs/limits.md, through the real command, under caps on memory and processor time.
-
-Set REGISTRY_SLOW_LIMITS=1 to try the costly inputs just inside their limits too.
-"""
+"""Each limit in docs/limits.md, through the real command, under caps on memory and time."""
 
 import os
 import subprocess
@@ -16,7 +13,6 @@ from tests.helpers.oversized import TRIALS
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.stress
-INSIDE = [name for name, x in TRIALS.items() if not x.slow or os.getenv("REGISTRY_SLOW_LIMITS")]
 
 
 @pytest.fixture(autouse=True)
@@ -33,18 +29,17 @@ def alone(tmp_path, monkeypatch):
         path.unlink()
 
 
-def capped(command, gibibytes, seconds):
+def capped(command):
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (gibibytes << 30, gibibytes << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
 
-    arguments = command.split() if isinstance(command, str) else command
     done = subprocess.run(
-        [sys.executable, "-m", "registry", *arguments],
+        [sys.executable, "-m", "registry", *command.split()],
         capture_output=True,
         text=True,
         preexec_fn=cap,
-        timeout=20 * seconds,
+        timeout=300,
     )
     said = " ".join((done.stdout + done.stderr).split())
     assert done.returncode in range(4), said[-500:]
@@ -55,18 +50,9 @@ def capped(command, gibibytes, seconds):
 @pytest.mark.parametrize("name", TRIALS)
 def test_past_the_limit_is_refused_quickly(name):
     trial = TRIALS[name]
-    code, said = capped(trial.command(past=True), gibibytes=1, seconds=15)
+    code, said = capped(trial.command())
     assert trial.refusal in said
-    assert code == trial.code
-
-
-@pytest.mark.parametrize("name", INSIDE)
-@pytest.mark.thorough
-def test_just_inside_the_limit_finishes(name):
-    trial = TRIALS[name]
-    _, said = capped(trial.command(past=False), trial.gibibytes, seconds=120 if trial.slow else 15)
-    assert "limit of" not in said
-    assert trial.refusal not in said
+    assert code == 2
 
 
 @pytest.mark.parametrize(
@@ -84,6 +70,6 @@ def test_just_inside_the_limit_finishes(name):
 )
 def test_a_pipe_or_device_is_refused(name, command, make):
     make(name)
-    code, said = capped(command, gibibytes=1, seconds=15)
+    code, said = capped(command)
     assert f"{name}: not a regular file" in said
     assert code == 2

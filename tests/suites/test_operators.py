@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from registry import load_backend
-from registry.checks.conformance import check_backend
+from registry.checks.check_backend import check_backend
 from registry.errors import LoadError, MismatchError, RunError, UnsupportedError
 from registry.runtime import Backend
 from registry.suites import operators

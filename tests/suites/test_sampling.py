@@ -27,7 +27,7 @@ class Drawing(Backend):
         return None
 
     def run(self, loaded, inputs):
-        return {"draws": self.draw(self.random, inputs["x"]).astype(self.dtype)}
+        return {"draws": self.draw(self.random, inputs["sampling_x"]).astype(self.dtype)}
 
 
 def normal(random, x):

@@ -19,7 +19,7 @@ def registry_backends() -> list[BackendPlugin]:
             "tf32": Option(
                 default=False, help="Let CUDA round matrix products and convolutions to TF32"
             ),
-            "threads": Option(default=1, help="Threads per run; 0 lets torch choose"),
+            "threads": Option(default=0, help="Threads per run; 0 lets torch choose"),
         },
         formats=(".onnx", ".pt2", ".pt", ".torchscript"),
         prepare=_prepare,

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from registry.errors import UnavailableError, describe
-from registry.runtime.backend import Backend
-from registry.runtime.model import Model
+from registry.runtime import Backend, Model
 from registry_plugins.torch.executor import Graph
 from registry_plugins.torch.programs import load_program
 

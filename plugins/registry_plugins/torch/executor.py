@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from registry.errors import LoadError, RunError, UnsupportedError, describe
-from registry.runtime.model import Model
+from registry.runtime import Model
 from registry_plugins.torch.kernels import OPSETS, kernels
 
 

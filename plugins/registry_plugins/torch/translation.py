@@ -9,8 +9,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 from registry.errors import InputError, UnsupportedError, describe
-from registry.models.graphs import STANDARD_DOMAINS, qualified_name
-from registry.models.reading import describe_model, dtype_name, read_proto
+from registry.formats.onnx import (
+    STANDARD_DOMAINS,
+    describe_model,
+    dtype_name,
+    qualified_name,
+    read_proto,
+)
 
 _DTYPE_ATTRIBUTES = ("to", "dtype")
 # What both numpy and torch can hold.

@@ -5,9 +5,11 @@ from functools import partial
 from registry.hooks import Option, StaticBackend, StaticRelease, StaticTarget, hookimpl
 
 ML_AGENTS_OPTION = "ml-agents"
+BARRACUDA = "com.unity.barracuda"
+SENTIS = "com.unity.sentis"
 _PACKAGES = {
-    "barracuda": ("com.unity.barracuda", "Unity's Barracuda"),
-    "sentis": ("com.unity.sentis", "Unity's Sentis"),
+    "barracuda": (BARRACUDA, "Unity's Barracuda"),
+    "sentis": (SENTIS, "Unity's Sentis"),
     "inference-engine": ("com.unity.ai.inference", "Unity's Inference Engine"),
 }
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from semver import Version
 
 from registry.errors import InputError
-from registry.packages.unity.versions import parse, rank
 
 _CLAUSE = re.compile(
     r"(==|!=|<=|>=|<|>|~=)\s*(\d{1,9}(?:\.\d{1,9}){0,2})(\.\*|-[\w.-]+)?", re.ASCII
@@ -23,7 +22,7 @@ _ORDERS = {
 
 
 def matching(specifier: str, known: Sequence[str]) -> list[str]:
-    """The known versions that it admits, and any that it names exactly; oldest first."""
+    """Return the known versions that match, and any that is named exactly, oldest first."""
     if specifier.strip() == "*":
         return list(known)
     found: set[str] = set()
@@ -33,21 +32,24 @@ def matching(specifier: str, known: Sequence[str]) -> list[str]:
         for sign, numbers, tail in clauses:
             if sign == "==" and tail != ".*":
                 pool = _named(_whole(numbers) + tail, known)
-        found |= {x for x in pool if all(_admits(*clause, rank(x)) for clause in clauses)}
-    return sorted(found, key=rank)
+        for version in pool:
+            if all(_admits(*clause, Version.parse(version)) for clause in clauses):
+                found.add(version)
+    return sorted(found, key=Version.parse)
 
 
 def picked(versions: Iterable[str], pick: str) -> list[str]:
-    """The last version of each minor series, or the last of all."""
+    """Return the last version of each minor series, the last of all, or every version."""
     shared = {"minor": 2, "latest": 0}.get(pick)
-    return list({rank(version).to_tuple()[:shared]: version for version in versions}.values())
+    by_series = {Version.parse(version).to_tuple()[:shared]: version for version in versions}
+    return list(by_series.values())
 
 
 def _clause(text: str, specifier: str) -> tuple[str, str, str]:
     if match := _CLAUSE.fullmatch(text):
         sign, numbers, tail = match.groups("")
         is_series = tail == ".*" and sign in ("==", "!=")
-        if is_series or (tail != ".*" and parse(_whole(numbers) + tail)):
+        if is_series or (tail != ".*" and Version.is_valid(_whole(numbers) + tail)):
             return sign, numbers, tail
     raise InputError(
         f"{specifier!r} is not a version specifier",
@@ -60,8 +62,8 @@ def _whole(numbers: str) -> str:
 
 
 def _named(version: str, known: Sequence[str]) -> list[str]:
-    """Many releases exist only as previews, and people call 1.3.2-preview 1.3.2."""
-    previews = [each for each in known if each.partition("-")[0] == version]
+    """Return the version or its previews. Many releases exist only as, say, 1.3.2-preview."""
+    previews = [other for other in known if other.partition("-")[0] == version]
     return [version] if version in known or not previews else previews
 
 
@@ -69,7 +71,7 @@ def _admits(sign: str, numbers: str, tail: str, version: Version) -> bool:
     series = tuple(map(int, numbers.split(".")))
     if tail == ".*":
         return (version.to_tuple()[: len(series)] == series) == (sign == "==")
-    bound = rank(_whole(numbers) + tail)
+    bound = Version.parse(_whole(numbers) + tail)
     if not tail:  # Then a preview counts as its release.
         version = version.finalize_version()
     if sign == "~=":

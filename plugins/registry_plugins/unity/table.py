@@ -1,9 +1,11 @@
-"""What each release documents."""
+"""The bundled tables of what each release documents."""
 
 import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from semver import Version
 
 
 @dataclass(frozen=True)
@@ -14,9 +16,41 @@ class Documentation:
     opsets: range
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A row of limits.toml."""
+
+    packages: list[str]
+    before: str | None = None
+    fact: str
+    problem: str
+    source: str
+
+
+@cache
+def limits(package: str, version: str) -> list[Limit]:
+    """Return what a release cannot do."""
+    table = tomllib.loads(Path(__file__).with_name("limits.toml").read_text("utf-8"))
+    found = []
+    for row in table["limit"]:
+        limit = Limit(**row)
+        is_lifted = limit.before is not None and Version.parse(version) >= limit.before
+        if package in limit.packages and not is_lifted:
+            found.append(limit)
+    return found
+
+
+def nearest_documented(package: str, version: str) -> str | None:
+    """Return the release itself if it is documented, or else the nearest older one that is."""
+    if version in documentation(package):
+        return version
+    older = [known for known in documentation(package) if Version.parse(known) <= version]
+    return older[-1] if older else None
+
+
 @cache
 def documentation(package: str) -> dict[str, Documentation]:
-    """By version, oldest first."""
+    """Return what each release of a package documents, by version, oldest first."""
     table = tomllib.loads(Path(__file__).with_name("operators.toml").read_text("utf-8"))
     releases: dict[str, Documentation] = {}
     operators: frozenset[str] = frozenset()

@@ -1,38 +1,48 @@
 """One model failing on one release, and the means to experiment with it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from registry.checks.bench import Bench, Task
-from registry.checks.models.inputs import Sample
-from registry.checks.models.oracles import Oracle, Oracles
-from registry.checks.models.request import ModelCheck
-from registry.checks.models.trial import RUN_TRIAL
 from registry.errors import VerdictError
+from registry.execution.judge import judge
+from registry.execution.releases import Release
+from registry.execution.retry import Retrier
+from registry.execution.sample import Sample
+from registry.execution.subject import RunSamples, Step
+from registry.oracles.oracle import Oracle, Oracles
+from registry.project.model_check import ModelCheck
 from registry.results.result import Result
-from registry.runtime.model import Model
-from registry.runtime.samples import Disabled
+from registry.worker.model import Disabled, Model
 
 
 @dataclass(frozen=True)
 class Failure:
     check: ModelCheck
     result: Result
-    arguments: Mapping[str, Any]
-    """Those of the task that failed."""
-    bad: Bench
+    steps: Sequence[Step]
+    """Those of the job that failed."""
+    retrier: Retrier
+    """Runs things on the failing release."""
     good: Oracle | None
     """The nearest release that passes."""
     oracles: Oracles
     scratch: Path
 
-    def error_of(
-        self, arguments: Mapping[str, Any], disabled: Disabled = ()
-    ) -> VerdictError | None:
+    @property
+    def release(self) -> Release:
+        return self.retrier.worker.release
+
+    @property
+    def sample_steps(self) -> list[RunSamples]:
+        """List the unchanged model's step, and then those of its changed copies."""
+        return [step for step in self.steps if isinstance(step, RunSamples)]
+
+    def error_of(self, steps: Sequence[Step], disabled: Disabled = ()) -> VerdictError | None:
+        """Run steps on the failing release, and return their failure, if any."""
         try:
-            self.bad.confirmed(Task(RUN_TRIAL, {**arguments, "disabled": disabled}))
+            self.retrier.run(partial(judge, steps, self.retrier.worker, disabled))
         except VerdictError as error:
             return error
         return None
@@ -44,6 +54,12 @@ class Failure:
             and error.detail.get("signal") == self.result.detail.get("signal")
         )
 
-    def arguments_for(self, model: Model, *samples: Sample) -> dict[str, Any]:
-        paths = [x.write(self.scratch / f"experiment{number}") for number, x in enumerate(samples)]
-        return {"model": model, "samples": paths, "rtol": self.check.rtol, "atol": self.check.atol}
+    def steps_for(self, model: Model, *samples: Sample) -> list[Step]:
+        """Make an experiment that runs a model on samples."""
+        # Running the samples again and again is slow, and only such a failure needs it.
+        is_flaky = "intermittent" in self.result.detail
+        paths = [
+            sample.write(self.scratch / f"experiment{number}")
+            for number, sample in enumerate(samples)
+        ]
+        return [RunSamples(model, tuple(paths), repeats=is_flaky)]

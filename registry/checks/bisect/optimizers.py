@@ -1,19 +1,16 @@
 """Find the fewest optimisers that a failure needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from registry.checks.bench import Bench
 from registry.checks.bisect.failure import Failure
-from registry.checks.bisect.minimize import smallest_subset
-from registry.checks.models.inputs import Sample
-from registry.checks.models.oracles import has_switches
 from registry.errors import VerdictError
-from registry.runtime.model import Model
-from registry.runtime.samples import Disabled
-from registry.suites.catalogue import built_cases
-from registry.suites.probe import PROBE
+from registry.execution.sample import Sample
+from registry.execution.worker import Worker
+from registry.formats.known import probe_for
+from registry.support.minimize import smallest_subset
+from registry.worker.model import Disabled, Model
 
 
 @dataclass(frozen=True)
@@ -25,11 +22,11 @@ class Blame:
 
 
 def blame_optimizers(failure: Failure) -> Blame:
-    if not has_switches(failure.bad):
+    if not failure.retrier.worker.has_switches():
         return Blame(note="this backend has no optimiser switches")
 
     def cures(disabled: Disabled) -> bool:
-        return failure.error_of(failure.arguments, disabled) is None
+        return failure.error_of(failure.steps, disabled) is None
 
     if cures("all"):
         if names := _culprits(failure, cures):
@@ -37,7 +34,7 @@ def blame_optimizers(failure: Failure) -> Blame:
         return Blame((), "all", "it passes with optimisation off, but no named optimiser cures it")
     if failure.good is None or failure.result.verdict != "mismatch":
         return Blame()
-    # A fault that needs a whole episode shows on no sample, whatever is switched off.
+    # A fault that needs a whole episode or an inner value shows on no sample of the outputs.
     if _releases_agree(failure, ()):
         return Blame()
     if names := _culprits(failure, lambda off: _releases_agree(failure, off)):
@@ -50,39 +47,33 @@ def blame_optimizers(failure: Failure) -> Blame:
 
 
 def _culprits(failure: Failure, helps: Callable[[Disabled], bool]) -> tuple[str, ...]:
-    names = _names(failure.bad, failure.arguments["model"])
+    names = _names(failure.retrier.worker, [failure.sample_steps[0].model])
     if failure.good is not None:
-        good = failure.oracles.bench(failure.good.candidate)
-        names = list(dict.fromkeys([*names, *_names(good, _probe())]))
+        names = list(dict.fromkeys(names + _names(failure.good.worker, [])))
     if not (names and helps(names)):
         return ()
     found = smallest_subset(names, helps)
     return tuple(found) if helps(found) else ()
 
 
-def _names(bench: Bench, model: Model) -> Sequence[str]:
-    """Asking may load the model, and loading may be just what fails."""
-    for each in (model, _probe()):
+def _names(worker: Worker, models: list[Model]) -> list[str]:
+    """Name a release's optimisers. Asking may load the model and fail, so the probe comes next."""
+    if probe := probe_for(worker.release.plugin):
+        models = [*models, probe[0]]
+    for model in models:
         with suppress(VerdictError):
-            return list(bench.call("registry.runtime.samples:optimizer_names", {"model": each}))
+            return worker.optimizers(model)
     return []
 
 
-def _probe() -> Model:
-    return built_cases(PROBE)[0].models["model"]
-
-
 def _releases_agree(failure: Failure, disabled: Disabled) -> bool:
+    """Return True if the good and the failing release agree with those optimisers off in both."""
     assert failure.good is not None
-    model = failure.arguments.get("derandomized") or failure.arguments["model"]
-    samples = [Sample.read(path) for path in failure.arguments["samples"]]
-    try:
-        feeds = [sample.feed for sample in samples]
-        answers = failure.oracles.compute(failure.good, model, feeds, disabled)
-    except VerdictError:
-        return False
-    if any(isinstance(answer, str) for answer in answers):
-        return False
-    pairs = zip(samples, answers, strict=True)
-    renewed = [replace(sample, inputs=sample.feed, expected=answer) for sample, answer in pairs]
-    return failure.error_of(failure.arguments_for(model, *renewed), disabled) is None
+    step = [step for step in failure.sample_steps if step.role != "inner"][-1]
+    good, renewed = replace(failure.good, disabled=disabled), []
+    for sample in map(Sample.read, step.samples):
+        try:
+            renewed.append(replace(sample, expected=good.outputs(step.model, sample.inputs)))
+        except VerdictError:
+            return False
+    return failure.error_of(failure.steps_for(step.model, *renewed), disabled) is None

@@ -12,28 +12,29 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import onnx
 
 from registry.checks.bisect.failure import Failure
 from registry.checks.bisect.nodes import Example
 from registry.checks.bisect.outcome import Bisection
-from registry.checks.candidates import Candidate
-from registry.checks.models.inputs import Sample
-from registry.environments.worker import clean_variables
+from registry.environments.process import clean_variables
 from registry.errors import InputError
-from registry.models.reading import all_tensors, read_proto
+from registry.execution.releases import Release
+from registry.execution.sample import Tolerance
+from registry.formats.known import format_of
+from registry.project.model_check import format_suffix
 from registry.results.result import spans
-from registry.runtime.compare import tolerances
 from registry.support import processes
 from registry.support.files import read_text, replacing, write_atomically
 from registry.support.wording import abridged, shell_line
+from registry.worker.compare import tolerances
+from registry.worker.model import has_narrow_types
 
 SCRIPT = "reproduce.py"
 REPORT = "REPORT.md"
 _OWN_REPORT = re.compile(r"^With `model\.\w+`, `inputs\.npz`", re.MULTILINE)
+_ANY = 1e300
 _MOST_NODES_SHOWN = 60
 _MOST_OPERATORS_IN_TITLE = 5
-_LARGEST_INLINED = 2**30
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     undefined=jinja2.StrictUndefined,
@@ -43,14 +44,14 @@ _TEMPLATES = jinja2.Environment(
 
 
 def default_folder(model: Path) -> Path:
-    """Named for all of the model's path below the working folder, so that no two share one."""
+    """Name a folder for the model's path below the working folder, so that no two share one."""
     path = Path(os.path.relpath(model)) if model.absolute().is_relative_to(Path.cwd()) else model
-    folders = () if path.is_absolute() else [x for x in path.parent.parts if x != ".."]
+    folders = () if path.is_absolute() else [part for part in path.parent.parts if part != ".."]
     return Path("-".join(["reproducer", *folders, path.stem])[-200:])
 
 
 def check_folder(folder: Path) -> None:
-    """Only an earlier reproducer may be written over."""
+    """Refuse to write over anything but an earlier reproducer."""
     is_used = folder.is_file() or (folder.exists() and any(folder.iterdir()))
     if is_used and not _is_reproducer(folder):
         raise InputError(
@@ -59,7 +60,7 @@ def check_folder(folder: Path) -> None:
 
 
 def _is_reproducer(folder: Path) -> bool:
-    """People have a REPORT.md of their own too, so its text must be our template's."""
+    """Return True if its REPORT.md is from our template, and not somebody's own."""
     with suppress(InputError):
         return bool(_OWN_REPORT.search(read_text(folder / REPORT)))
     return False
@@ -68,11 +69,11 @@ def _is_reproducer(folder: Path) -> bool:
 def write_reproducer(
     folder: Path, failure: Failure, example: Example, found: Bisection, timeout: float
 ) -> None:
-    model = "model" + failure.check.format
+    model = "model" + format_suffix(example.model.path)
     _write_model(example, folder / model)
     _write_arrays(folder / "inputs.npz", example.sample.inputs)
     _write_arrays(folder / "expected.npz", example.sample.expected)
-    if script := _script(failure, example.sample, model):
+    if script := _script(failure, example, model):
         write_atomically(folder / SCRIPT, script)
         found.notes.append(_try_script(folder, failure, timeout))
     else:
@@ -85,7 +86,7 @@ def write_reproducer(
 def _report(
     failure: Failure, example: Example, found: Bisection, model: str, *, has_script: bool
 ) -> str:
-    plugin, result = failure.bad.candidate.plugin, failure.result
+    plugin, result = failure.release.plugin, failure.result
     if has_script:
         pin = f"{plugin.distribution}=={result.version}"
         commands = [
@@ -96,9 +97,11 @@ def _report(
         arrays = ["--inputs", "inputs.npz", "--expected", "expected.npz"]
         target = f"{result.backend}=={result.version}"
         commands = [["registry", "check-model", model, *arrays, "--backend", target]]
-    nodes = example.piece.nodes if example.piece else ()
-    lines = [f"{', '.join(x.output)} = {x.op_type}({', '.join(x.input)})" for x in nodes]
-    operators = [node.op_type for node in nodes if node.op_type.isidentifier()]
+        for name, value in plugin.to_repeat(failure.release.options, {}).items():
+            commands[0] += ["--option", f"{name}={value}"]
+    nodes = example.piece.describe() if example.piece else []
+    lines = [line for _, _, line in nodes]
+    operators = [operator for _, operator, _ in nodes if operator.isidentifier()]
     return _TEMPLATES.get_template("report.md.jinja").render(
         distribution=plugin.distribution,
         version=result.version,
@@ -115,20 +118,20 @@ def _report(
         commands="\n".join(map(shell_line, commands)),
         platform=result.platform,
         python=result.python,
-        options=", ".join(f"{name}={value}" for name, value in result.options.items()),
+        options=", ".join(f"{name}={value}" for name, value in failure.release.options.items()),
     )
 
 
-def _script(failure: Failure, sample: Sample, model: str) -> str | None:
-    """None if the plugin has no script for this format."""
-    check, candidate = failure.check, failure.bad.candidate
-    plugin = candidate.plugin
-    if not (run := plugin.script and plugin.script(candidate.options, check.format)):
+def _script(failure: Failure, example: Example, model: str) -> str | None:
+    """Return the script's source, or None if the plugin has no script for this model."""
+    if has_narrow_types(example.model):
+        return None  # A script passes numpy's arrays as they are.
+    plugin, sample, suffix = failure.release.plugin, example.sample, format_suffix(model)
+    run = plugin.script and plugin.script(plugin.keywords(failure.release.options), suffix)
+    if not run:
         return None
     limits = {
-        output: tolerances(value.dtype, check.rtol, sample.rounding.get(output, check.atol))
-        for output, value in sample.expected.items()
-        if value.dtype.kind in "fc"
+        name: _limits(sample.tolerance(name), value) for name, value in sample.expected.items()
     }
     return _TEMPLATES.get_template("reproduce.py.jinja").render(
         model=repr(model),
@@ -139,35 +142,44 @@ def _script(failure: Failure, sample: Sample, model: str) -> str | None:
     )
 
 
+def _limits(tolerance: Tolerance, expected: Any) -> tuple[float, float, float]:
+    """Put a tolerance as the script has it: ``rtol``, ``atol`` and the distance of the whole."""
+    if tolerance.is_skipped:
+        return 0, _ANY, _ANY
+    noise = tolerance.noise
+    if noise is not None and tolerance.rtol is None and tolerance.atol is None:
+        largest = np.max(noise.bound, initial=0)
+        return 0, min(float(largest), _ANY), min(noise.distance, _ANY)
+    if expected.dtype.kind not in "fc":
+        return 0, 0, _ANY
+    return *tolerances(expected.dtype, tolerance.rtol, tolerance.atol), _ANY
+
+
 def _try_script(folder: Path, failure: Failure, timeout: float) -> str:
-    """What it does on the failing release and on its good neighbour, as a note."""
-    candidates = [each.candidate for each in (failure.bad, failure.good) if each]
-    outcomes = [
-        f"{'passes' if _script_passes(folder, each, timeout) else 'fails'} on {each.version}"
-        for each in candidates
-    ]
+    """Run the script on the failing release and on the good one, and say what it did."""
+    releases = [failure.release, failure.good.release] if failure.good else [failure.release]
+    outcomes = []
+    for release in releases:
+        outcome = "passes" if _script_passes(folder, release, timeout) else "fails"
+        outcomes.append(f"{outcome} on {release.version}")
     return f"{SCRIPT} {' and '.join(outcomes)}"
 
 
-def _script_passes(folder: Path, candidate: Candidate, timeout: float) -> bool:
-    assert candidate.environment is not None
-    command = [str(candidate.environment.python), str((folder / SCRIPT).absolute())]
+def _script_passes(folder: Path, release: Release, timeout: float) -> bool:
+    assert release.environment is not None
+    command = [str(release.environment.python), str((folder / SCRIPT).absolute())]
     with suppress(subprocess.TimeoutExpired):
-        done = processes.run(command, env=clean_variables(candidate.plugin), timeout=timeout)
+        done = processes.run(command, env=clean_variables(release.plugin), timeout=timeout)
         return done.returncode == 0
     return False
 
 
 def _write_model(example: Example, path: Path) -> None:
     model = example.model
-    copies = {path.parent / x.relative_to(model.path.parent): x for x in model.side_files}
-    if copies and example.piece:
-        proto = read_proto(model.path)
-        # Eight bytes a value is the most that weights take.
-        if 8 * sum(int(np.prod(x.dims)) for x in all_tensors(proto)) < _LARGEST_INLINED:
-            onnx.load_external_data_for_model(proto, str(model.path.parent))
-            write_atomically(path, proto.SerializeToString())
-            return
+    copies = format_of(model.path).read(model.path).side_files_for(path) if model.side_files else {}
+    if copies and example.piece and (content := example.piece.standalone(model)):
+        write_atomically(path, content)
+        return
     for target, source in {**copies, path: model.path}.items():
         with source.open("rb") as original, replacing(target) as copy:
             shutil.copyfileobj(original, copy)

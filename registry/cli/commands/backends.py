@@ -13,7 +13,7 @@ def command(output_format: str) -> None:
     """
     from dataclasses import asdict
 
-    from registry.checks.overview import backends
+    from registry.checks.backends import backends
     from registry.cli.output import console, print_json, show
     from registry.hooks.loading import installed
     from registry.reports.overview import overview_report

@@ -36,12 +36,12 @@ def command(
     fields = {name: value for name, value in vars(found).items() if name != "results"}
     fields["boundaries"] = [
         {
-            "before": each.before.version,
-            "after": each.after.version,
-            "from": each.before.verdict,
-            "to": each.after.verdict,
+            "before": boundary.before.version,
+            "after": boundary.after.version,
+            "from": boundary.before.verdict,
+            "to": boundary.after.verdict,
         }
-        for each in found.boundaries
+        for boundary in found.boundaries
     ]
     checking.print_results(found.results, output_format, lambda: bisection_report(found), **fields)
     raise SystemExit(found.exit_code)

@@ -11,12 +11,12 @@ from registry.cli import checking, model_options, options
 @checking.settings_options
 @options.output_format("junit")
 def command(backends: tuple[str, ...], pin: bool, output_format: str, **values: Any) -> None:
-    """Check the manifest's lock, suites and models.
+    """Check the manifest's lock, suites, models and apps.
 
     Any release that fails makes it exit with 1. To gate CI on just the releases that you have
     pinned, use `registry check -c constraints.txt`.
     """
-    from registry.checks.everything import check
+    from registry.checks.check import check
     from registry.reports.models_text import check_report
 
     with checking.settings_from(values) as settings:

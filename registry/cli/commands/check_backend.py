@@ -27,7 +27,7 @@ def command(
     A TARGET is a backend with an optional specifier. A bare name means its locked releases; with
     a specifier, such as 'onnx>=1.18', it means every matching release on the index.
     """
-    from registry.checks.conformance import check_backend
+    from registry.checks.check_backend import check_backend
     from registry.reports.results_text import suites_report
     from registry.results.result import exit_code
 

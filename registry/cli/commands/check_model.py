@@ -8,6 +8,7 @@ from registry.cli import checking, model_options, options
 @click.command("check-model")
 @click.argument("models", metavar="[MODEL]...", nargs=-1, type=click.Path())
 @model_options.model_options
+@model_options.limits
 @model_options.pin
 @checking.settings_options
 @options.output_format("junit")
@@ -15,9 +16,9 @@ def command(models: tuple[str, ...], pin: bool, output_format: str, **values: An
     """Run your models on each release, and name the safe ones.
 
     Models, backends and options that are not given come from registry.toml. Outputs are compared
-    with --expected, else with --baseline, else with ONNX's reference evaluator.
+    with --expected, or else with an independent reference, within the model's own rounding noise.
     """
-    from registry.checks.models.check import check_model
+    from registry.checks.check_model import check_model
     from registry.reports.models_text import check_report
 
     given = model_options.take_check(values)

@@ -12,8 +12,8 @@ from registry.cli import model_options, options
 @options.output_format()
 def command(file: str, npz: str | None, prefab: str | None, output_format: str) -> None:
     """Describe a model or a .demo file."""
+    from registry.checks.inspect import inspect
     from registry.cli.output import console, print_json, show
-    from registry.models.inspecting import inspect
 
     with console() as observer:
         summary = inspect(file, npz=npz, prefab=prefab, observer=observer)

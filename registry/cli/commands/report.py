@@ -17,16 +17,25 @@ def command(files: tuple[str, ...], store: bool, output_format: str, **values: A
     With no files, it shows this project's recorded results. With files that other commands wrote
     with --format json, it merges them. The exit code is the one that those results call for.
     """
-    from registry.checks.reporting import report
+    from registry.checks.report import report, report_matrix
+    from registry.cli.output import say
     from registry.reports.html import html_report
     from registry.reports.markdown import markdown_report
     from registry.reports.matrix_text import matrix_text
+    from registry.results.report import Report
 
+    if output_format == "html":
+        with checking.settings_from(values) as settings:
+            matrix = report_matrix(files, store=store, settings=settings)
+        click.echo(html_report(matrix))
+        code = Report(matrix.results, findings=matrix.findings).exit_code
+        if code:  # The page has gone to a file, so nothing else on the terminal says why.
+            cause = "failures" if code == 1 else "results that are stale or missing"
+            say("note", f"the page shows {cause}, so the exit code is {code}")
+        raise SystemExit(code)
     with checking.settings_from(values) as settings:
         found = report(files, store=store, settings=settings)
-    if output_format == "html":
-        click.echo(html_report(found.results, safe=found.safe, findings=found.findings))
-    elif output_format == "markdown":
+    if output_format == "markdown":
         click.echo(markdown_report(found))
     else:
         checking.print_report(found, output_format, matrix_text)

@@ -39,14 +39,18 @@ def command(
             observer=observer,
         )
     if output_format == "json":
-        locks = [{"path": each.lock, "changes": each.changes} for each in resolutions]
+        locks = [
+            {"path": resolution.lock, "changes": resolution.changes} for resolution in resolutions
+        ]
         print_json({"locks": locks})
     else:
-        for each in resolutions:
-            state = "is out of date:" if check else "was written:"
-            same = "is up to date" if each.lock.exists() else "is not needed"
-            show(one_line(f"{each.lock} {state if each.changes else same}"))
-            for change in each.changes:
+        for resolution in resolutions:
+            if resolution.changes:
+                state = "is out of date:" if check else "was written:"
+            else:
+                state = "is up to date" if resolution.lock.exists() else "is not needed"
+            show(one_line(f"{resolution.lock} {state}"))
+            for change in resolution.changes:
                 show(one_line(f"  {change}"))
-    if check and any(each.changes for each in resolutions):
+    if check and any(resolution.changes for resolution in resolutions):
         raise SystemExit(1)

@@ -34,6 +34,12 @@ from registry.cli import completing, options
 @click.option(
     "--token-file", type=click.Path(), metavar="FILE", help="Read the token from this file instead."
 )
+@click.option(
+    "--trust-proxy",
+    multiple=True,
+    metavar="ADDRESS",
+    help="Believe X-Forwarded-Proto from this IP address or network, in place of loopback.",
+)
 @options.offline
 @options.mirrors
 def command(token: str | None, token_file: str | None, **values: Any) -> None:

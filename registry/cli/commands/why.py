@@ -23,6 +23,6 @@ def command(name: str, directory: Path, output_format: str) -> None:
 
     explanations = why(name, directory)
     if output_format == "json":
-        print_json({"packages": [asdict(each) for each in explanations]})
+        print_json({"packages": [asdict(explanation) for explanation in explanations]})
     else:
         show(why_text(explanations))

@@ -5,70 +5,77 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from registry.errors import ConflictError, InputError
-from registry.hooks.ecosystems import AuditRequest, Fault
+from registry.hooks.ecosystems import AuditRequest
 from registry.packages import audit_rules as shared
 from registry.packages.addresses import host_of
-from registry.packages.python.lock import Lock, lock_path, parse_lock
-from registry.packages.python.manifest import Manifest, check_manifest
-from registry.packages.python.project import is_current, requests_of
+from registry.project.lock import Lock, lock_path, parse_lock
+from registry.project.manifest import Manifest, parse_manifest
+from registry.project.packaged import locate_model
+from registry.project.project import is_current, requests_of
 from registry.support.files import read_text
+from registry.support.findings import Finding
 from registry.support.toml import line_of
 
 _CREDENTIALS = "REGISTRY_INDEX_<ALIAS>_USERNAME and _PASSWORD, or netrc"
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:")
 
 
-def audit(request: AuditRequest) -> Iterator[Fault]:
+def audit(request: AuditRequest) -> Iterator[Finding]:
     for folder in dict.fromkeys(file.parent for file in request.files):
         yield from _audit_project(folder / "registry.toml", request.allowed_hosts)
 
 
-def _audit_project(file: Path, allowed: Sequence[str]) -> Iterator[Fault]:
+def _audit_project(file: Path, allowed: Sequence[str]) -> Iterator[Finding]:
     texts, manifest, lock = {}, None, None
     for path in filter(Path.exists, (file, lock_path(file))):
         try:
             texts[path] = read_text(path)
-            yield from shared.credential_faults(path, texts[path], _CREDENTIALS)
+            yield from shared.credential_findings(path, texts[path], _CREDENTIALS)
             if path != file:
                 lock = parse_lock(texts[path], path)
-            elif isinstance(checked := check_manifest(path), list):
-                yield from (shared.error_fault("invalid-manifest", each, path) for each in checked)
+            elif isinstance(checked := parse_manifest(texts[path], path), list):
+                yield from (
+                    shared.error_finding("invalid-manifest", each, path) for each in checked
+                )
             else:
                 manifest = checked
         except (InputError, ConflictError) as error:
             rule = "invalid-manifest" if path == file else "invalid-lock"
             if re.search(r"(?m)^<{7}", texts.get(path, "")):
                 rule = "merge-conflict"
-            yield shared.error_fault(rule if path in texts else "unreadable-file", error, path)
+            yield shared.error_finding(rule if path in texts else "unreadable-file", error, path)
     if manifest is None:
         return
-    yield from _index_faults(manifest, file, texts[file], allowed)
-    yield from _path_faults(manifest, file, texts[file])
+    yield from _index_findings(manifest, file, texts[file], allowed)
+    yield from _path_findings(manifest, file, texts[file])
     if lock is not None:
-        yield from _stale_faults(manifest, lock, lock_path(file), texts[lock_path(file)])
+        yield from _stale_findings(manifest, lock, lock_path(file), texts[lock_path(file)])
     elif requests_of(manifest) and not lock_path(file).exists():
         message = "there is no registry.lock beside this manifest"
-        yield Fault("missing-lock", file, 1, message, shared.RESOLVE, "warning")
+        yield Finding("missing-lock", "warning", str(file), 1, message, shared.RESOLVE)
 
 
-def _index_faults(
+def _index_findings(
     manifest: Manifest, file: Path, text: str, allowed: Sequence[str]
-) -> Iterator[Fault]:
+) -> Iterator[Finding]:
     for alias, url in manifest.indexes.items():
         line, advice = line_of(text, ["indexes", alias]), shared.allow_advice(url)
         if url.startswith("file:"):
             message = f"the index {alias} is a path on one person's machine"
-            yield Fault("absolute-path", file, line, message, "Serve it over https.")
+            yield Finding(
+                "absolute-path", "error", str(file), line, message, "Serve it over https."
+            )
             continue
         if shared.is_internal(url, allowed):
             message = f"the index {alias} is on an internal host, {host_of(url)}"
-            yield Fault("internal-registry", file, line, message, advice, "warning")
+            yield Finding("internal-registry", "warning", str(file), line, message, advice)
         if shared.is_insecure(url, allowed):
             message = f"the index {alias} is fetched without encryption"
-            yield Fault("insecure-url", file, line, message, f"Use https. {advice}", "warning")
+            fix = f"Use https. {advice}"
+            yield Finding("insecure-url", "warning", str(file), line, message, fix)
 
 
-def _path_faults(manifest: Manifest, file: Path, text: str) -> Iterator[Fault]:
+def _path_findings(manifest: Manifest, file: Path, text: str) -> Iterator[Finding]:
     """A check takes each path as it stands, from the manifest's own folder."""
     for position, model in enumerate(manifest.models):
         for key in ("path", "inputs", "expected", "demo", "prefab"):
@@ -76,13 +83,15 @@ def _path_faults(manifest: Manifest, file: Path, text: str) -> Iterator[Fault]:
             for path in [value] if isinstance(value, str) else value or ():
                 if _ABSOLUTE.match(path):
                     message = f"{path} is a path on one person's machine"
-                    yield Fault("absolute-path", file, line, message, "Make it relative.")
-                elif not (file.parent / path).exists():
+                    fix = "Make it relative."
+                    yield Finding("absolute-path", "error", str(file), line, message, fix)
+                elif not locate_model(path, file.parent).exists():
                     fix = "Correct the path, or fetch the file."
-                    yield Fault("missing-path", file, line, f"there is no {path}", fix, "warning")
+                    message = f"there is no {path}"
+                    yield Finding("missing-path", "warning", str(file), line, message, fix)
 
 
-def _stale_faults(manifest: Manifest, lock: Lock, file: Path, text: str) -> Iterator[Fault]:
+def _stale_findings(manifest: Manifest, lock: Lock, file: Path, text: str) -> Iterator[Finding]:
     requests = requests_of(manifest)
     for name in sorted({*requests, *lock.requests}):
         wanted, locked = requests.get(name), lock.requests.get(name)
@@ -99,4 +108,5 @@ def _stale_faults(manifest: Manifest, lock: Lock, file: Path, text: str) -> Iter
                 if value != vars(locked)[key]
             ]
             message = f"the manifest asks for {name} with {'; '.join(changed) or 'other releases'}"
-        yield Fault("stale-lock", file, line_of(text, ["backends", name]), message, shared.RESOLVE)
+        line = line_of(text, ["backends", name])
+        yield Finding("stale-lock", "error", str(file), line, message, shared.RESOLVE)

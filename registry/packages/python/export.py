@@ -12,10 +12,10 @@ from packaging.version import Version
 from registry.errors import InputError, UnavailableError
 from registry.hooks.loading import installed
 from registry.packages.python.indexes import Indexes
-from registry.packages.python.lock import DEFAULT_INDEX, Package, Release
-from registry.packages.python.project import find_project
 from registry.packages.python.selection import Selector
-from registry.packages.python.versions import parse_target, split_target
+from registry.project.lock import DEFAULT_INDEX, LockedRelease, Package
+from registry.project.project import find_project
+from registry.project.targets import parse_target, split_target
 from registry.support.observer import SILENT, Observer
 from registry.support.processes import parallel_map
 from registry.support.urls import without_credentials
@@ -52,7 +52,7 @@ def export(
     return _requirements(selected.release, project.addresses)
 
 
-def _requirements(release: Release, addresses: Mapping[str, str]) -> str:
+def _requirements(release: LockedRelease, addresses: Mapping[str, str]) -> str:
     lines = [f"# {release.backend} {release.version}, for Python {release.requires_python}"]
     # The hashes keep pip from taking a package of the same name from the wrong index.
     for alias in sorted({package.index for package in release.packages} & addresses.keys()):
@@ -64,7 +64,7 @@ def _requirements(release: Release, addresses: Mapping[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _pylock(release: Release, indexes: Indexes, observer: Observer) -> str:
+def _pylock(release: LockedRelease, indexes: Indexes, observer: Observer) -> str:
     from registry.packages.http import Client
     from registry.packages.python.simple import is_on_host, locked_wheels
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from registry.hooks.ecosystems import Graph, LockedPackage
-from registry.packages.python.lock import Package, Release, Request, read_lock
+from registry.project.lock import LockedRelease, Package, Request, read_lock
 
 
 def read_graphs(path: Path) -> dict[str, Graph]:
@@ -17,7 +17,7 @@ def read_graphs(path: Path) -> dict[str, Graph]:
     }
 
 
-def _graph(release: Release, request: Request) -> Graph:
+def _graph(release: LockedRelease, request: Request) -> Graph:
     variants = defaultdict(list)
     for package in sorted(release.packages, key=lambda package: Version(package.version)):
         variants[package.name].append(package)

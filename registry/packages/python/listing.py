@@ -1,6 +1,7 @@
 """The releases of a backend that an index offers."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,8 +13,8 @@ from registry.packages.http import Client
 from registry.packages.python.indexes import Index
 from registry.packages.python.pages import Wheel
 from registry.packages.python.simple import project_wheels
-from registry.packages.python.versions import NoMatchError, Versions
 from registry.packages.python.wheels import OLDEST_PYTHON, pythons_of
+from registry.project.targets import NoMatchError, Versions
 from registry.support.observer import Observer
 
 
@@ -36,16 +37,16 @@ class Offer:
     def released(self) -> datetime | None:
         return min(filter(None, (wheel.file.uploaded for wheel in self.wheels)), default=None)
 
+    def has_wheel_besides(self, hashes: Collection[str]) -> bool:
+        """Return True if a worker could run a wheel that has none of those hashes."""
+        others = [wheel for wheel in self.wheels if f"sha256:{wheel.file.sha256}" not in hashes]
+        return Offer(self.version, tuple(others)).runs_in_worker
+
 
 def matching_offers(
     client: Client, index: Index, distribution: str, wanted: Versions, observer: Observer
 ) -> dict[Version, Offer]:
     """As with pip, only a pin reaches a yanked release."""
-    if index.url.rstrip("/").endswith("/verified/simple"):
-        observer.warn(
-            f"index {index.alias!r} offers only releases that are already verified, so no other "
-            "is checked; name its upstream as `default` under [indexes] in registry.toml"
-        )
     releases: dict[Version, list[Wheel]] = defaultdict(list)
     for wheel in project_wheels(client, index, distribution):
         if pythons_of(wheel.suffix):

@@ -1,7 +1,7 @@
 """Read a Simple API project page, in its JSON or HTML form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -18,16 +18,14 @@ from registry.packages.python.wheels import wheel_suffix
 from registry.support.parsing import load_json
 from registry.support.urls import is_http, redact
 
-FILE_LIMIT = 100_000
-FIELD_LIMIT = 4096
-"""Characters in a file's address, and in its Requires-Python."""
-TAG_LIMIT = 2**18
-TAG_COUNT_LIMIT = 1_000_000
+UPSTREAM_YANKED = "_upstream-yanked"
+"""Our server yanks what failed, and says here what its index said. Checks must see those files."""
 _HTML = ("text/html", "application/vnd.pypi.simple.v1+html")
 _FILENAME = re.compile(r"\w[\w.+!-]{0,254}", re.ASCII)
+_DISTRIBUTION = re.compile(r"\.(whl|egg|exe|zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
-# As a lock can hold it. Each dot in a tag multiplies the tags that the name stands for.
-_WHEEL = re.compile(r"[^-]+-[^-]+(-\d[\w.]*)?-\w+(\.\w+){0,7}-\w+(\.\w+){0,2}-\w+(\.\w+){0,7}\.whl")
+# Only names whose tags a lock can hold.
+_WHEEL = re.compile(r"[^-]+-[^-]+(-\d[\w.]*)?(-[\w.]+){3}\.whl")
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,10 @@ class File:
     """The reason, which may be empty; None if the file is not yanked."""
     uploaded: datetime | None = None
     size: int | None = None
+    has_metadata: bool = False
+    """Its metadata is a file of its own too, at the same address with ``.metadata`` added."""
+    failure: str = ""
+    """Why our own server yanks it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Wheel:
 
 def parse_page(page: Page) -> list[File]:
     """The files that can be used. One with a malformed name, address or hash is passed over."""
+    listed: Iterable[File]
     try:
         if page.content_type.endswith("json"):
             listed = _json_files(load_json(page.body), page.url)
@@ -58,13 +61,7 @@ def parse_page(page: Page) -> list[File]:
             listed = _html_files(page.body.decode("utf-8-sig", errors="replace"), page.url)
         else:
             raise ValueError(f"its type is {page.content_type or 'not given'}")
-        files = []
-        for count, file in enumerate(listed, 1):
-            if count > FILE_LIMIT:
-                raise ValueError(f"it lists more than the limit of {FILE_LIMIT:,} files")
-            if _is_usable(file, page):
-                files.append(file)
-        return files
+        return [file for file in listed if _is_usable(file, page)]
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
     raise UnavailableError(redact(f"{page.url} is not a Simple API page ({cause})"))
@@ -87,7 +84,6 @@ def _is_usable(file: File, page: Page) -> bool:
     return bool(
         _FILENAME.fullmatch(file.filename)
         and (file.sha256 is None or _SHA256.fullmatch(file.sha256))
-        and len(file.requires_python or "") <= FIELD_LIMIT
         and (is_local or is_http(file.url))
     )
 
@@ -96,7 +92,7 @@ def _joined(base: str, link: str) -> tuple[str, str]:
     """A link's address and its fragment; both empty if it is malformed."""
     with suppress(ValueError):
         url, fragment = urldefrag(urljoin(base, link.strip()))
-        if len(url) <= FIELD_LIMIT and url.isprintable() and urlsplit(url).scheme:
+        if url.isprintable() and urlsplit(url).scheme:
             return url, fragment
     return "", ""
 
@@ -109,7 +105,7 @@ def _check_api(version: str) -> None:
 def _json_files(document: dict[str, Any], base: str) -> Iterator[File]:
     _check_api(str(document.get("meta", {}).get("api-version", "1.0")))
     for entry in document["files"]:
-        yanked, size = entry.get("yanked"), entry.get("size")
+        yanked, size = entry.get(UPSTREAM_YANKED, entry.get("yanked")), entry.get("size")
         yield File(
             filename=str(entry["filename"]),
             url=_joined(base, entry["url"])[0],
@@ -118,45 +114,46 @@ def _json_files(document: dict[str, Any], base: str) -> Iterator[File]:
             yanked=(yanked if isinstance(yanked, str) else "") if yanked else None,
             uploaded=_time(entry.get("upload-time")),
             size=size if type(size) is int and 0 <= size < 2**63 else None,
+            has_metadata=entry.get("core-metadata", False) is not False,
         )
 
 
-def _html_files(text: str, url: str) -> Iterator[File]:
-    if text.count("<") > TAG_COUNT_LIMIT:
-        raise ValueError(f"it holds more than the limit of {TAG_COUNT_LIMIT:,} tags")
-    base = None
-    for tag, values in _Tags().read(text):
+def _html_files(text: str, url: str) -> list[File]:
+    parser = _Tags()
+    parser.feed(text)
+    base, files = None, []
+    is_simple_page = "links for" in text.lower()
+    for tag, values in parser.tags:
         link = values.get("href", "").strip()
         if tag == "meta" and values.get("name") == "pypi:repository-version":
             _check_api(values.get("content") or "1.0")
+            is_simple_page = True
         elif tag == "base" and link and base is None:
             base = _joined(url, link)[0]
         elif tag == "a" and link:
             address, fragment = _joined(base or url, link)
-            yield File(
+            file = File(
                 filename=unquote(urlsplit(address).path.rpartition("/")[2]),
                 url=address,
                 sha256=dict(parse_qsl(fragment.lower())).get("sha256"),
                 requires_python=values.get("data-requires-python") or None,
                 yanked=values.get("data-yanked"),
                 uploaded=_time(values.get("data-upload-time")),
+                has_metadata=values.get("data-core-metadata", "false") != "false",
             )
+            files.append(file)
+    if not is_simple_page and not any(_DISTRIBUTION.search(file.filename) for file in files):
+        raise ValueError("it lists no files; a login or maintenance page may be in its place")
+    return files
 
 
 class _Tags(HTMLParser):
-    def read(self, text: str) -> Iterator[tuple[str, dict[str, str]]]:
-        """Each start tag. Fed whole, the parser would take gigabytes for one endless tag."""
-        end = 0
-        while end < len(text):
-            if len(self.rawdata) >= TAG_LIMIT:
-                raise ValueError(f"a tag or script passes the limit of {TAG_LIMIT:,} characters")
-            start, end = end, end + TAG_LIMIT - len(self.rawdata)
-            self._found: list[tuple[str, dict[str, str]]] = []
-            self.feed(text[start:end])
-            yield from self._found
+    def __init__(self) -> None:
+        super().__init__()
+        self.tags: list[tuple[str, dict[str, str]]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._found.append((tag, {name: value or "" for name, value in attrs}))
+        self.tags.append((tag, {name: value or "" for name, value in attrs}))
 
 
 def _time(text: Any) -> datetime | None:

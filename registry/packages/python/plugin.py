@@ -4,8 +4,7 @@ import re
 
 from registry.hooks import hookimpl
 from registry.hooks.ecosystems import Ecosystem, deferred
-
-MANIFESTS = ("registry.toml", "manifests/registry.toml")
+from registry.project import MANIFESTS
 
 
 @hookimpl

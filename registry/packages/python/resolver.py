@@ -10,11 +10,11 @@ from registry.errors import ConflictError, UnavailableError
 from registry.hooks.ecosystems import Resolution, ResolveRequest
 from registry.hooks.loading import installed
 from registry.packages.python.indexes import Indexes
-from registry.packages.python.lock import Lock, Release, Request, lock_path, read_lock, render_lock
-from registry.packages.python.manifest import read_manifest
-from registry.packages.python.project import is_current, requests_of
-from registry.packages.python.versions import NoMatchError, group_of, parse_versions, pick_versions
 from registry.packages.python.wheels import OLDEST_PYTHON
+from registry.project.lock import Lock, LockedRelease, Request, lock_path, read_lock, render_lock
+from registry.project.manifest import read_manifest
+from registry.project.project import Project, is_current, requests_of
+from registry.project.targets import NoMatchError, group_of, parse_versions, pick_versions
 from registry.support.files import read_text
 from registry.support.observer import Observer
 from registry.support.processes import parallel_map
@@ -25,9 +25,10 @@ def resolve_manifest(request: ResolveRequest) -> Resolution:
     manifest = read_manifest(request.manifest)
     path = lock_path(request.manifest)
     old, changes = _old_lock(path, request.check)
-    indexes = Indexes(manifest.indexes, request.mirrors, offline=request.offline)
+    project = Project(request.manifest.parent, request.manifest, manifest)
+    indexes = Indexes(project.addresses, request.mirrors, offline=request.offline)
     requests = requests_of(manifest)
-    releases: list[Release] = []
+    releases: list[LockedRelease] = []
     for name, wanted in requests.items():
         try:
             kept = Lock() if request.upgrade else old
@@ -47,7 +48,7 @@ def resolve_manifest(request: ResolveRequest) -> Resolution:
 
 def lock_backend(
     name: str, wanted: Request, old: Lock, indexes: Indexes, observer: Observer
-) -> list[Release]:
+) -> list[LockedRelease]:
     """The releases that a lock should hold. Those already in ``old`` are not solved again."""
     if is_current(old, name, wanted):
         return old.releases_of(name)
@@ -74,7 +75,7 @@ def lock_backend(
             pool = {version for each in matches for version in (each & older) or each}
         chosen = pick_versions(pool, wanted.pick)
 
-        def release(version: Version) -> Release:
+        def release(version: Version) -> LockedRelease:
             solved = locked.get(version) or solve(
                 installed().backend(name), offers[version], wanted.index, indexes, client, observer
             )
@@ -132,7 +133,7 @@ def _differences(old: Lock, new: Lock) -> Iterator[str]:
                 yield from _changed_hashes(label, before[version], after[version])
 
 
-def _pins(release: Release) -> dict[str, str]:
+def _pins(release: LockedRelease) -> dict[str, str]:
     names = sorted({package.name for package in release.packages})
     return {n: ", ".join(sorted(p.version for p in release.packages if p.name == n)) for n in names}
 
@@ -143,7 +144,7 @@ def _changed(label: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iter
             yield f"~ {label}: {key} {old.get(key) or '(none)'} -> {new.get(key) or '(none)'}"
 
 
-def _changed_hashes(label: str, old: Release, new: Release) -> Iterator[str]:
+def _changed_hashes(label: str, old: LockedRelease, new: LockedRelease) -> Iterator[str]:
     known = {(package.name, package.version): package.wheels for package in old.packages}
     for package in new.packages:
         wheels = known.get((package.name, package.version), {})

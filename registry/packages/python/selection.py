@@ -1,6 +1,6 @@
 """From a target such as ``onnx>=1.18`` to the releases that it means."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +11,17 @@ from packaging.version import Version
 from registry.errors import RegistryError
 from registry.hooks.backends import BackendPlugin
 from registry.packages.python.indexes import Indexes
-from registry.packages.python.lock import (
+from registry.packages.python.wheels import OLDEST_PYTHON, describe_pythons
+from registry.project.lock import (
     DEFAULT_INDEX,
     Lock,
-    Release,
+    LockedRelease,
     Request,
     parse_lock,
     render_lock,
 )
-from registry.packages.python.project import Project, bundled_lock, is_current
-from registry.packages.python.versions import Pick, Versions, parse_versions, pick_versions
-from registry.packages.python.wheels import OLDEST_PYTHON, describe_pythons
+from registry.project.project import Project, bundled_lock, is_current
+from registry.project.targets import Pick, Versions, parse_versions, pick_versions
 from registry.support.digests import digest
 from registry.support.home import cache_folder
 from registry.support.observer import Observer
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Selected:
     version: str
-    release: Release | None
+    release: LockedRelease | None
     problem: str = ""
     """Why there is no release."""
     bundled: bool = False
@@ -48,6 +48,8 @@ class Selector:
     project: Project
     indexes: Indexes
     observer: Observer
+    alias: str | None = None
+    """The index to take the backend from, in place of the one that the manifest binds it to."""
 
     def select(
         self, plugin: BackendPlugin, versions: Versions, pick: Pick | None = None
@@ -55,13 +57,22 @@ class Selector:
         """Oldest first. With no specifier, the locked releases; else those on the index."""
         if not versions:
             return self._locked(plugin, pick)
+        return self.solved_before(plugin, versions, pick) or self.listed(plugin, versions, pick)
+
+    def solved_before(
+        self, plugin: BackendPlugin, versions: Versions, pick: Pick | None = None
+    ) -> list[Selected]:
+        """Answer from the locks and the cache, if all that is asked for is exact and is there."""
         if versions.are_pins:
             solved = [self._already_solved(plugin, pin) for pin in versions.pins]
             if all(release and versions.admits(release.version) for release in solved):
                 return _picked(filter(None, solved), pick)
-        return self._listed(plugin, versions, pick or "all")
+        return []
 
-    def _already_solved(self, plugin: BackendPlugin, pin: str) -> Release | None:
+    def _alias(self, plugin: BackendPlugin) -> str:
+        return self.alias or self.project.index_of(plugin.name)
+
+    def _already_solved(self, plugin: BackendPlugin, pin: str) -> LockedRelease | None:
         exact = parse_versions(f"=={pin}")
         known = (release for release in self._known(plugin) if exact.admits(release.version))
         return next(known, None) or self._cached(plugin, pin)
@@ -84,15 +95,22 @@ class Selector:
         if not releases:
             if pick is None:
                 self.observer.note(f"no lock has {plugin.name}, so its newest release is used")
-            return self._listed(plugin, Versions(), pick or "latest")
+            return self.listed(plugin, Versions(), pick or "latest")
         return _picked(releases, pick, is_bundled)
 
-    def _listed(self, plugin: BackendPlugin, versions: Versions, pick: Pick) -> list[Selected]:
+    def listed(
+        self,
+        plugin: BackendPlugin,
+        versions: Versions,
+        pick: Pick | None,
+        met: Collection[str] = (),
+    ) -> list[Selected]:
+        """Ask the index for the releases that match, but for those whose hashes are all ``met``."""
         from registry.packages.http import Client
         from registry.packages.python.listing import matching_offers
         from registry.packages.python.solving import SOLVERS
 
-        index, known = self.indexes[self.project.index_of(plugin.name)], self._known(plugin)
+        index, known = self.indexes[self._alias(plugin)], self._known(plugin)
         with Client(offline=self.indexes.offline) as client:
             offers = matching_offers(client, index, plugin.project, versions, self.observer)
 
@@ -106,14 +124,16 @@ class Selector:
                 advance()
                 return selected
 
-            chosen = pick_versions(offers, pick)
+            chosen = pick_versions(offers, pick or "all")
+            if met:
+                chosen = [version for version in chosen if offers[version].has_wheel_besides(met)]
             with self.observer.activity(f"Resolving {plugin.name}", len(chosen)) as advance:
                 return parallel_map(select, chosen, SOLVERS)
 
     def _solved(self, plugin: BackendPlugin, offer: "Offer", client: "Client") -> Selected:
         from registry.packages.python.solving import solve
 
-        version, alias = str(offer.version), self.project.index_of(plugin.name)
+        version, alias = str(offer.version), self._alias(plugin)
         if not offer.runs_in_worker:
             pythons = describe_pythons(offer.pythons) if offer.pythons else "2"
             problem = f"it needs Python {pythons}, and workers need 3.{OLDEST_PYTHON} or later"
@@ -129,7 +149,7 @@ class Selector:
             write_sealed(self._cache_path(plugin, version), content)
         return Selected(version, release)
 
-    def _known(self, plugin: BackendPlugin) -> list[Release]:
+    def _known(self, plugin: BackendPlugin) -> list[LockedRelease]:
         """Releases already solved for the index that the backend is bound to."""
         locks = [self.project.lock]
         if DEFAULT_INDEX not in self.project.addresses:
@@ -138,11 +158,11 @@ class Selector:
             release
             for lock in locks
             for release in lock.releases_of(plugin.name)
-            if lock.requests[plugin.name].index == self.project.index_of(plugin.name)
+            if lock.requests[plugin.name].index == self._alias(plugin)
             and lock.requests[plugin.name].distribution == plugin.project
         ]
 
-    def _cached(self, plugin: BackendPlugin, version: str) -> Release | None:
+    def _cached(self, plugin: BackendPlugin, version: str) -> LockedRelease | None:
         path = self._cache_path(plugin, version)
         with suppress(RegistryError):  # A later release of this program may have written it.
             if content := read_sealed(path):
@@ -150,21 +170,21 @@ class Selector:
         return None
 
     def _cache_path(self, plugin: BackendPlugin, version: str) -> Path:
-        aliases = [self.project.index_of(plugin.name), DEFAULT_INDEX]
+        aliases = [self._alias(plugin), DEFAULT_INDEX]
         sources = [(alias, self.indexes[alias].url) for alias in aliases]
         key = digest(plugin.name, plugin.project, version, sources, plugin.companions_of(version))
         return cache_folder("solutions") / f"{key}.solved"
 
 
 def _picked(
-    releases: Iterable[Release], pick: Pick | None, bundled: bool = False
+    releases: Iterable[LockedRelease], pick: Pick | None, bundled: bool = False
 ) -> list[Selected]:
     by_version = {Version(release.version): release for release in releases}
     chosen = (by_version[version] for version in pick_versions(by_version, pick or "all"))
     return [Selected(release.version, release, bundled=bundled) for release in chosen]
 
 
-def _same_files(release: Release, plugin: BackendPlugin, offer: "Offer") -> bool:
+def _same_files(release: LockedRelease, plugin: BackendPlugin, offer: "Offer") -> bool:
     locked = release.package(plugin.project).wheels
     return all(
         locked[wheel.suffix] == f"sha256:{wheel.file.sha256}"

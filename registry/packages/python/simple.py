@@ -1,21 +1,25 @@
 """Ask a Simple API index about a project."""
 
 import hashlib
+import shutil
 import tempfile
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.version import Version
 
 from registry.errors import UnavailableError
-from registry.packages.http import PAGE_LIMIT, Client, Page, basic_authorization
-from registry.packages.python.indexes import Index
-from registry.packages.python.lock import Package
+from registry.packages.credentials import basic_authorization
+from registry.packages.http import PAGE_LIMIT, Client, Page
+from registry.packages.python.indexes import Index, NoProjectError
 from registry.packages.python.pages import File, Wheel, parse_page, wheels_in
+from registry.project.lock import Package
 from registry.support.digests import file_digest
-from registry.support.files import read_bytes
-from registry.support.urls import is_http, redact
+from registry.support.files import open_regular, read_bytes
+from registry.support.urls import is_http, local_path, redact
 
 WHEEL_LIMIT = 16 * 2**30
 _ACCEPT = (
@@ -26,19 +30,32 @@ _ACCEPT = (
 
 def project_files(client: Client, index: Index, project: str) -> list[File] | None:
     """A project's files, or None if the index does not have it."""
-    url = f"{index.url}/{project}/"
+    url = index.url if index.is_flat else f"{index.url}/{project}/"
     if url.startswith("file:"):
-        path = _local_path(url) / "index.html"
+        path = local_path(url)
+        if index.is_flat and path.is_dir():
+            return _folder_wheels(path, project)
+        if not index.is_flat:
+            path /= "index.html"
         page = Page(url, "text/html", read_bytes(path, PAGE_LIMIT)) if path.exists() else None
-    else:
-        page = client.get(url, accept=_ACCEPT, authorization=authorization(index, url))
-    return None if page is None else parse_page(page)
+        return None if page is None else parse_page(page)
+    parse = cache(parse_page)
+    page = client.get(url, accept=_ACCEPT, authorization=authorization(index, url), check=parse)
+    return None if page is None else parse(page)
+
+
+def _folder_wheels(folder: Path, project: str) -> list[File]:
+    files = [File(path.name, path.as_uri()) for path in sorted(folder.glob("*.whl"))]
+    hashed = []
+    for wheel in wheels_in(files, project):
+        hashed.append(replace(wheel.file, sha256=file_digest(folder / wheel.file.filename)))
+    return hashed
 
 
 def project_wheels(client: Client, index: Index, project: str) -> list[Wheel]:
     files = project_files(client, index, project)
     if not files:
-        raise UnavailableError(
+        raise NoProjectError(
             f"index {index.alias!r} ({redact(index.url)}) has no files for {project}",
             hint="Check the index's address; it usually ends in /simple.",
         )
@@ -63,14 +80,21 @@ def locked_wheels(client: Client, index: Index, package: Package) -> list[Wheel]
     return wheels
 
 
+def download(client: Client, index: Index | None, url: str, file: BinaryIO) -> None:
+    """Copy a listed file, local or remote, into ``file``."""
+    if url.startswith("file:"):
+        with open_regular(local_path(url)) as source:
+            shutil.copyfileobj(source, file)
+        return
+    credentials = authorization(index, url) if index else None
+    if not client.download(url, file, limit=WHEEL_LIMIT, authorization=credentials):
+        raise UnavailableError(f"{redact(url)} is listed, but not there")
+
+
 def hash_of(client: Client, index: Index, url: str) -> str:
     """Download a file to learn the hash that its index does not give."""
-    if url.startswith("file:"):
-        return file_digest(_local_path(url))
     with tempfile.TemporaryFile() as file:
-        allowed = authorization(index, url)
-        if not client.download(url, file, limit=WHEEL_LIMIT, authorization=allowed):
-            raise UnavailableError(f"{redact(url)} is listed, but not there")
+        download(client, index, url, file)
         file.seek(0)
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -90,7 +114,3 @@ def is_on_host(index: Index, url: str) -> bool:
 def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def _local_path(url: str) -> Path:
-    return Path(url2pathname(urlsplit(url).path))

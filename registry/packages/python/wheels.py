@@ -4,10 +4,12 @@ A wheel is known here by its suffix: the part of its file name between the versi
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
+from typing import Any
 
-from packaging.tags import Tag, parse_tag, platform_tags
+from packaging.tags import Tag, compatible_tags, cpython_tags, parse_tag, platform_tags
+from packaging.utils import parse_wheel_filename
 
 OLDEST_PYTHON = 10
 """Workers need Python 3.10. Pythons are known here by their minor version."""
@@ -48,11 +50,46 @@ def fits(suffix: str, python: int) -> bool:
     return fits_platform(suffix) and python in pythons_of(suffix)
 
 
-def describe_pythons(pythons: Iterable[int]) -> str:
-    ordered = sorted(pythons)
-    if ordered[-1] == _HIGHEST_PYTHON:
-        return f"3.{ordered[0]} or later"
-    return " or ".join(f"3.{minor}" for minor in ordered)
+def best_wheel(suffixes: Collection[str], python: int) -> str:
+    """Choose among wheels that fit as installers do: by their tags, then by build number."""
+    if len(suffixes) == 1:
+        return next(iter(suffixes))
+    version, interpreter = (3, python), f"cp3{python}"
+    order = [*cpython_tags(version, [interpreter]), *compatible_tags(version, interpreter)]
+
+    def preference(suffix: str) -> tuple[int, tuple[Any, ...]]:
+        _, _, build, tags = parse_wheel_filename(f"any-0-{suffix}.whl")
+        return -min((order.index(tag) for tag in tags if tag in order), default=len(order)), build
+
+    return max(suffixes, key=preference)
+
+
+def marker_values(version: str) -> dict[str, str]:
+    """Return what markers see under that version of CPython, on this machine."""
+    return {
+        "python_version": ".".join(version.split(".")[:2]),
+        "python_full_version": version,
+        "implementation_version": version,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+    }
+
+
+def describe_pythons(pythons: Iterable[int], highest: int = _HIGHEST_PYTHON) -> str:
+    """Name some Pythons. A run that reaches the ``highest`` is taken to have no end."""
+    ordered, open_end = sorted(pythons), []
+    while ordered and ordered[-1] == highest:
+        open_end, highest = [f"3.{ordered.pop()} or later"], highest - 1
+    return " or ".join([f"3.{minor}" for minor in ordered] + open_end)
+
+
+def python_specifier(pythons: Collection[int]) -> str:
+    """Admit just those minor versions."""
+    low, high = min(pythons), max(pythons)
+    if low == high:
+        return f"==3.{low}.*"
+    gaps = [f"!=3.{minor}.*" for minor in range(low, high) if minor not in pythons]
+    return ",".join([f">=3.{low}", f"<3.{high + 1}", *gaps])
 
 
 def _tags(suffix: str) -> frozenset[Tag]:

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from registry.hooks.ecosystems import Fault
 from registry.packages.addresses import host_of, is_allowed, reach
 from registry.packages.audit_rules import allow_advice, is_insecure, is_internal
 from registry.packages.unity.editor import OWN_REGISTRIES, UNITY
 from registry.packages.unity.jsonfile import Document, Keys
 from registry.packages.unity.lock import Lock
 from registry.packages.unity.manifest import Manifest, ScopedRegistry
-from registry.support.findings import Severity
+from registry.support.findings import Finding, Severity
 
 _RETIRED = {
     "unitynuget-registry.azurewebsites.net": "Use https://unitynuget-registry.openupm.com.",
@@ -21,26 +20,28 @@ _OWN_HOSTS = frozenset(map(host_of, OWN_REGISTRIES))
 _TOP_LEVEL_DOMAINS = frozenset({"com", "org", "net", "io", "co", "dev", "app", "jp", "de", "me"})
 
 
-def manifest_faults(manifest: Manifest, names: set[str], allowed: Sequence[str]) -> Iterator[Fault]:
+def manifest_findings(
+    manifest: Manifest, names: set[str], allowed: Sequence[str]
+) -> Iterator[Finding]:
     """``names`` are the project's packages: a bad registry that none comes from is a warning."""
     document = manifest.document
     if (url := manifest.registry) and url not in OWN_REGISTRIES:
         subject = "the default registry is replaced by"
-        faults = list(_host_faults(document, ("registry",), url, subject, allowed))
-        yield from faults
-        if not faults and not is_allowed(host_of(url), allowed):
+        findings = list(_host_findings(document, ("registry",), url, subject, allowed))
+        yield from findings
+        if not findings and not is_allowed(host_of(url), allowed):
             fix = f"Use a scoped registry for your own packages. {allow_advice(url)}"
             message = f"{subject} {url}"
-            yield document.fault("registry-override", ("registry",), message, fix, "warning")
+            yield document.finding("registry-override", ("registry",), message, fix, "warning")
     used = {manifest.scoped_registry(name) for name in names}
     for scoped in manifest.scoped_registries:
         keys, url = ("scopedRegistries", scoped.index, "url"), scoped.url
         subject = "a scoped registry points to"
-        yield from _host_faults(document, keys, url, subject, allowed, used=scoped in used)
-        yield from _scope_faults(manifest, scoped, allowed)
+        yield from _host_findings(document, keys, url, subject, allowed, used=scoped in used)
+        yield from _scope_findings(manifest, scoped, allowed)
 
 
-def lock_faults(lock: Lock, allowed: Sequence[str]) -> Iterator[Fault]:
+def lock_findings(lock: Lock, allowed: Sequence[str]) -> Iterator[Finding]:
     """One fault for each registry, however many entries name it."""
     by_url = defaultdict(list)
     for name, entry in lock.entries.items():
@@ -48,14 +49,14 @@ def lock_faults(lock: Lock, allowed: Sequence[str]) -> Iterator[Fault]:
             by_url[entry.url].append(name)
     for url, names in by_url.items():
         subject = f"{len(names)} entries name" if names[1:] else f"{names[0]} names"
-        for fault in _host_faults(
+        for finding in _host_findings(
             lock.document, ("dependencies", names[0], "url"), url, subject, allowed
         ):
-            if fault.rule != "insecure-url":
-                yield fault
+            if finding.rule != "insecure-url":
+                yield finding
 
 
-def _host_faults(
+def _host_findings(
     document: Document,
     keys: Keys,
     url: str,
@@ -63,25 +64,25 @@ def _host_faults(
     allowed: Sequence[str],
     *,
     used: bool = True,
-) -> Iterator[Fault]:
+) -> Iterator[Finding]:
     host = host_of(url)
     if host in _RETIRED and not is_allowed(host, allowed):
         message = f"{subject} a registry that has been shut down, {host}"
         severity: Severity = "error" if used else "warning"
-        yield document.fault("retired-registry", keys, message, _RETIRED[host], severity)
+        yield document.finding("retired-registry", keys, message, _RETIRED[host], severity)
     elif is_internal(url, allowed):
         message = f"{subject} an internal registry, {host}, which outsiders cannot reach"
         fix = f"Use a registry that everyone can reach, then resolve again. {allow_advice(url)}"
         severity = "error" if used and reach(host) != "loopback" else "warning"
-        yield document.fault("internal-registry", keys, message, fix, severity)
+        yield document.finding("internal-registry", keys, message, fix, severity)
     if is_insecure(url, allowed):
         message, fix = f"{subject} {url}, which is not encrypted", f"Use https. {allow_advice(url)}"
-        yield document.fault("insecure-url", keys, message, fix, "warning")
+        yield document.finding("insecure-url", keys, message, fix, "warning")
 
 
-def _scope_faults(
+def _scope_findings(
     manifest: Manifest, scoped: ScopedRegistry, allowed: Sequence[str]
-) -> Iterator[Fault]:
+) -> Iterator[Finding]:
     host = host_of(scoped.url)
     trusted = host in _OWN_HOSTS or host.endswith(".unity3d.com") or is_allowed(host, allowed)
     others = {s: r for r in manifest.scoped_registries if r.url != scoped.url for s in r.scopes}
@@ -105,4 +106,4 @@ def _scope_faults(
         else:
             continue
         keys = ("scopedRegistries", scoped.index, "scopes", position)
-        yield manifest.document.fault(rule, keys, message, fix, "warning")
+        yield manifest.document.finding(rule, keys, message, fix, "warning")

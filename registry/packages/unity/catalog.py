@@ -1,4 +1,4 @@
-"""What each version of a package asks for: from the lock where it can be, else its registry."""
+"""Look up the dependencies of a package version, in the lock or else in its registry."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -21,7 +21,7 @@ THREADS = 16
 
 
 class Catalog:
-    """Without ``registries``, it knows only what the lock does."""
+    """The versions of packages. Without ``registries``, only the locked ones are known."""
 
     def __init__(
         self,
@@ -37,10 +37,12 @@ class Catalog:
 
     def registry(self, name: str) -> str:
         scoped = self._manifest.scoped_registry(name)
-        return scoped.url if scoped else self._manifest.registry or self._editor.registry(name)
+        if scoped:
+            return scoped.url
+        return self._manifest.registry or self._editor.registry(name)
 
     def dependencies(self, name: str, version: str) -> Mapping[str, str] | None:
-        """None if that version is unknown."""
+        """Return a version's dependencies, or None if that version is unknown."""
         if self._is_locked(name, version):
             return self.locked[name].dependencies
         if self._registries is None:
@@ -48,30 +50,35 @@ class Catalog:
         return self._registries.dependencies(self.registry(name), name, version)
 
     def published(self, name: str) -> list[str]:
-        found = self._registries.versions(self.registry(name), name) if self._registries else ()
-        return sorted(found, key=rank)
+        if self._registries is None:
+            return []
+        return sorted(self._registries.versions(self.registry(name), name), key=rank)
 
     def answer(self, name: str, request: str) -> str:
-        """The version that the resolution strategy gives an indirect request."""
+        """Return the version that the resolution strategy gives an indirect request."""
         strategy = self._manifest.strategy
         if strategy == "lowest":
             return request
-        if self._sticks(name, request):
+        if self._lock_satisfies(name, request):
             return self.locked[name].version
-        allowed = [each for each in self.published(name) if allows(strategy, request, each)]
+        allowed = [
+            version for version in self.published(name) if allows(strategy, request, version)
+        ]
         return allowed[-1] if allowed else request
 
     def prefetch(self, nodes: Iterable[Node]) -> None:
         """Fetch at once the ``dependencies`` that will be asked for next."""
-        self._ask_ahead(self.dependencies, (x for x in nodes if not self._is_locked(*x)))
+        unlocked = [node for node in nodes if not self._is_locked(*node)]
+        self._ask_ahead(self.dependencies, unlocked)
 
     def prefetch_answers(self, requests: Iterable[Node]) -> None:
-        """The same for ``answer``."""
+        """Fetch at once the version lists that ``answer`` will need next."""
         if self._manifest.strategy != "lowest":
-            self._ask_ahead(self.answer, (x for x in requests if not self._sticks(*x)))
+            unsatisfied = [node for node in requests if not self._lock_satisfies(*node)]
+            self._ask_ahead(self.answer, unsatisfied)
 
     def _ask_ahead(self, ask: Callable[[str, str], object], nodes: Iterable[Node]) -> None:
-        """One thread a package. A failure surfaces when the question is really asked."""
+        """Call ``ask`` in a thread for each package. The real call, later, raises any error."""
         if self._registries is not None:
             wanted = dict(nodes)
             with suppress(RegistryError):
@@ -83,7 +90,7 @@ class Catalog:
             return False
         return entry.url == public(self.registry(name))
 
-    def _sticks(self, name: str, request: str) -> bool:
-        """Whether the locked version is as good an answer as any that the registry has."""
+    def _lock_satisfies(self, name: str, request: str) -> bool:
+        """Return True if the strategy allows the locked version, so no registry need be asked."""
         entry = self.locked.get(name)
         return entry is not None and allows(self._manifest.strategy, request, entry.version)

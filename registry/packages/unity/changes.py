@@ -1,4 +1,4 @@
-"""What to tell of a lock that is about to be written."""
+"""Describe the changes to a lock that is about to be written, and warn about its contents."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,29 +15,29 @@ _MOST_NAMES = 4
 
 
 def describe_changes(old: Entries, new: Entries) -> Iterator[str]:
-    """A line for each package, but one for all that moved only in depth."""
-    deeper = []
+    """Yield a line for each changed package, and one for all that changed only in depth."""
+    depth_only = []
     for name in sorted({*old, *new}):
         if name not in old:
             yield f"+ {name} {new[name].version}"
         elif name not in new:
             yield f"- {name} {old[name].version}"
         elif replace(old[name], depth=new[name].depth) != new[name]:
-            yield f"~ {name}: {_moves(old[name], new[name])}"
+            yield f"~ {name}: {_describe_change(old[name], new[name])}"
         elif old[name] != new[name]:
-            deeper.append(name)
-    if deeper:
-        yield f"~ only the depth of {_some(deeper)}"
+            depth_only.append(name)
+    if depth_only:
+        yield f"~ only the depth of {_abridged(depth_only)}"
 
 
-def _moves(old: Entry, new: Entry) -> str:
-    moves = [f"{old.version} -> {new.version}"] if old.version != new.version else []
+def _describe_change(old: Entry, new: Entry) -> str:
+    changes = [f"{old.version} -> {new.version}"] if old.version != new.version else []
     for key in ("source", "url", "hash"):
         before, after = getattr(old, key), getattr(new, key)
         if before and after and before != after:
-            moves.append(f"{key} {before} -> {after}")
-    if moves:
-        return ", ".join(moves)
+            changes.append(f"{key} {before} -> {after}")
+    if changes:
+        return ", ".join(changes)
     return "its dependencies" if old.dependencies != new.dependencies else "its entry"
 
 
@@ -48,7 +48,7 @@ def caveats(
     locked: Entries,
     oldest_editors: Mapping[Node, EditorVersion],
 ) -> Iterator[str]:
-    """``oldest_editors`` is what the registries said of the versions that were fetched."""
+    """Yield warnings about a new lock. ``oldest_editors`` covers the versions that were fetched."""
     yield from _misfits(selection.entries, manifest, editor.version, oldest_editors)
     yield from _overruled(selection, manifest, locked)
     yield from _guesses(selection, editor)
@@ -66,8 +66,8 @@ def _misfits(
         oldest = published.get((name, entry.version)) or known.get(name)
         if editor and oldest and editor.is_before(oldest) and entry.source == "registry":
             yield inference.needs_editor(name, entry.version, oldest, editor)
-    for _, _, message, fix in inference.misfits(entries, versions):
-        yield f"{message}. {fix}"
+    for misfit in inference.misfits(entries, versions, manifest):
+        yield f"{misfit.message}. {misfit.fix}"
 
 
 def _overruled(selection: Selection, manifest: Manifest, locked: Entries) -> Iterator[str]:
@@ -92,26 +92,26 @@ def _guesses(selection: Selection, editor: Editor) -> Iterator[str]:
     # A version that the manifest chose is subject to no minimum.
     guessed = [
         name
-        for name in sorted(editor.guessed & entries.keys(), key=lambda x: (MODULES in x, x))
+        for name in sorted(editor.guessed & entries.keys(), key=lambda key: (MODULES in key, key))
         if entries[name].source == "builtin" or selection.asker(name) != THE_MANIFEST
     ]
     if guessed:
-        cause = (
-            f"Unity {editor.version} is not installed"
-            if editor.version
-            else "the project has no ProjectVersion.txt"
-        )
+        if editor.version:
+            cause = f"Unity {editor.version} is not installed"
+        else:
+            cause = "the project has no ProjectVersion.txt"
         yield (
             f"{cause}, so built-in and minimum versions were guessed from the nearest known "
-            f"Editor for: {_some(guessed)}"
+            f"Editor for: {_abridged(guessed)}"
         )
     for name, minimum in selection.unlifted.items():
         yield f"the Editor may want {name} {minimum} or later, but {minimum} is not published"
-    if unread := ", ".join(" ".join(node) for node in selection.unread):
+    if selection.unread:
+        unread = ", ".join(" ".join(node) for node in selection.unread)
         yield f"depths are guessed, because these superseded versions were out of reach: {unread}"
 
 
-def _some(names: list[str]) -> str:
+def _abridged(names: list[str]) -> str:
     rest = names[_MOST_NAMES:]
     if len(rest) < 2:
         return ", ".join(names)

@@ -1,4 +1,4 @@
-"""What an installed Editor says about its packages."""
+"""Read the built-in and minimum versions of packages from an installed Editor."""
 
 import json
 import os
@@ -18,13 +18,15 @@ _CONTENTS = ("Editor/Data", "Unity.app/Contents", "Data", "Contents")
 
 
 def installed_facts(version: EditorVersion | None) -> dict[str, Fact] | None:
-    """Every fact that this Editor version has; None if it is not installed."""
+    """Return the facts of that Editor version by package, or None if it is not installed."""
     if chosen := os.environ.get(VARIABLE, "").strip():
         if folder := _package_manager(Path(chosen)):
             return _read(folder)
         hint = f"{VARIABLE} must name the folder that holds Editor or Unity.app."
         raise InputError("no Unity Editor is installed here", file=chosen, hint=hint)
-    for hub in _hub_folders() if version else ():
+    if version is None:
+        return None
+    for hub in _hub_folders():
         if folder := _package_manager(hub / str(version)):
             return _read(folder)
     return None
@@ -35,17 +37,20 @@ def _hub_folders() -> list[Path]:
     systems = (home, Path("/Applications"), Path(os.environ.get("PROGRAMFILES", home)))
     folders = [system / "Unity/Hub/Editor" for system in systems]
     for settings in (".config", "Library/Application Support", "AppData/Roaming"):
+        file = home / settings / "UnityHub/secondaryInstallPath.json"
         with suppress(OSError, ValueError, TypeError):
-            moved = json.loads(
-                (home / settings / "UnityHub/secondaryInstallPath.json").read_bytes()
-            )
-            folders += [Path(moved)] if moved else []
+            moved = json.loads(file.read_bytes())
+            if moved:
+                folders.append(Path(moved))
     return folders
 
 
 def _package_manager(editor: Path) -> Path | None:
-    folders = (editor / contents / "Resources/PackageManager" for contents in _CONTENTS)
-    return next((folder for folder in folders if (folder / "BuiltInPackages").is_dir()), None)
+    for contents in _CONTENTS:
+        folder = editor / contents / "Resources/PackageManager"
+        if (folder / "BuiltInPackages").is_dir():
+            return folder
+    return None
 
 
 def _read(folder: Path) -> dict[str, Fact]:
@@ -53,7 +58,7 @@ def _read(folder: Path) -> dict[str, Fact]:
     rows = table if isinstance(table, dict) else {}
     minimums = _column(rows, "minimumVersion")
     packages = [Package(Document.read(file)) for file in embedded_files(folder / "BuiltInPackages")]
-    shipped = {each.name: str(each.document.strict().get("version")) for each in packages}
+    shipped = {package.name: str(package.document.strict().get("version")) for package in packages}
     # A feature set asks for "default", and the lock has the version that this stands for.
     defaults = minimums | _column(rows, "version") | shipped
     facts = {name: Fact(minimum=minimum) for name, minimum in minimums.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 from registry.packages.unity.lock import Entry
 from registry.packages.unity.versions import EditorVersion
-from registry.support.bundled import BUNDLED
+from registry.support.paths import BUNDLED
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ def newest_editor() -> EditorVersion:
 
 
 def sightings(name: str) -> dict[EditorVersion, Fact]:
-    """What each Editor was seen to do with a package."""
+    """Return what each Editor was seen to do with a package."""
     editors, packages = _table()
     seen: dict[EditorVersion, Fact] = {}
     for row in packages.get(name, ()):
-        builtin = (
-            Entry(row["version"], "builtin", row["dependencies"]) if "version" in row else None
-        )
+        builtin = None
+        if "version" in row:
+            builtin = Entry(row["version"], "builtin", row["dependencies"])
         for run in row["in"].split():
             first, _, last = run.partition("-")
             places = editors[int(first) : int(last or first) + 1]
@@ -50,21 +50,26 @@ def sightings(name: str) -> dict[EditorVersion, Fact]:
 
 
 def look_up(editor: EditorVersion, name: str) -> tuple[Fact, bool]:
-    """The best fact about a package, and whether it was seen with this very Editor."""
+    """Return the best fact about a package, and whether it was seen with exactly this Editor."""
     seen = sightings(name)
     if not seen:
         return Fact(), False
     nearest = min(seen, key=lambda other: _distance(editor, other))
     if seen[nearest].builtin or nearest == editor:
         return seen[nearest], nearest == editor
-    # A lock shows a minimum only when it lifts a request, so most sightings are silent about it.
+    # A lock shows a minimum only where it raised a request, so most rows of the table have none.
     # Minimums rise with time, so an earlier Editor's is the safe guess.
     stream = min(nearest.stream, editor.stream)
-    earlier = [e for e in seen if seen[e].minimum and e < editor and e.stream == stream]
-    return (seen[max(earlier)] if earlier else Fact()), False
+    earlier = [
+        other for other in seen if seen[other].minimum and other < editor and other.stream == stream
+    ]
+    if earlier:
+        return seen[max(earlier)], False
+    return Fact(), False
 
 
 def _distance(editor: EditorVersion, other: EditorVersion) -> tuple[int, ...]:
+    """Return a key that sorts the nearest Editor first, and an earlier one before a later one."""
     streams = bisect_left(_streams(), other.stream) - bisect_left(_streams(), editor.stream)
     later = other > editor
     if other.stream != editor.stream:

@@ -11,9 +11,10 @@ from registry.errors import ConflictError, InputError, UnavailableError
 from registry.packages.addresses import public
 from registry.packages.repository import git_environment, run_git
 from registry.packages.unity.jsonfile import Document
-from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
+from registry.packages.unity.package import PACKAGE_JSON
 from registry.packages.unity.specifiers import COMMIT, GitAddress
 from registry.support.digests import digest
+from registry.support.files import TEXT_LIMIT
 from registry.support.home import cache_folder
 from registry.support.scratch import scratch_folder
 from registry.support.sealed import read_sealed, write_sealed
@@ -24,33 +25,43 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--filter=
 
 
 def fetch_package(text: str, mirrors: Mapping[str, str], *, offline: bool) -> tuple[str, Document]:
-    """The commit that a well-formed git specifier means now, and the package.json in it."""
+    """Return the commit that a valid git specifier means now, and the package.json in it."""
     address = GitAddress.parse(text)
     copy = cache_folder("git") / digest(public(text))
     path = f"{address.folder}/{PACKAGE_JSON}".lstrip("/")
     place = Path(f"{public(address.url).rpartition('/')[2]}/{path}")
-    if (offline or COMMIT.fullmatch(address.revision)) and (cached := read_sealed(copy)):
-        return cached[0], Document(place, cached[1].encode())
+    if offline or COMMIT.fullmatch(address.revision):
+        cached = read_sealed(copy)
+        if cached:
+            return cached[0], Document(place, cached[1].encode())
     if offline and not address.url.startswith("file:"):
         hint = "Run once without --offline to fill it."
         raise UnavailableError(f"{public(text)} is not in the cache", hint=hint)
     # A mirror for * stands in for registries, which git cannot talk to.
     named = {source: mirror for source, mirror in mirrors.items() if source != "*"}
+    revision = address.revision or "HEAD"
     with _remote(mirrored(address.url, named)) as remote:
-        found = remote.fetch(address.revision or "HEAD")
+        found = remote.fetch(revision)
         if found is None:
-            raise ConflictError(
-                f"{public(address.url)} has no revision {address.revision or 'HEAD'}"
-            )
+            raise ConflictError(f"{public(address.url)} has no revision {revision}")
         content = remote.read(found, path)
     write_sealed(copy, [found, content])
     return found, Document(place, content.encode())
 
 
 def has_commit(text: str, commit: str) -> bool:
-    """Whether a fresh clone of the repository would hold a commit."""
+    """Return True if a fresh clone of the repository would hold that commit."""
     with _remote(GitAddress.parse(text).url) as remote:
         return remote.search(commit) is not None
+
+
+def is_branch(address: GitAddress) -> bool:
+    """Return True if a revision is a branch of its repository. git prefers a tag of that name."""
+    name = address.revision.removeprefix("refs/heads/")
+    branch, tag = f"refs/heads/{name}", f"refs/tags/{address.revision}"
+    with _remote(address.url) as remote:
+        found = remote.refs(branch, tag)
+    return branch in found and tag not in found
 
 
 @contextmanager
@@ -67,7 +78,7 @@ class _Remote:
         self._folder = folder
         self._env = git_environment()
         self._env.setdefault("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
-        # In the environment, the address cannot pass for an option or land in a file.
+        # Pass the address in the environment, where it is not read as an option or saved to a file.
         count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         self._env |= {
             "GIT_CONFIG_COUNT": str(count + 1),
@@ -92,15 +103,20 @@ class _Remote:
         self._output(*_FETCH, "--", "origin", *refs, "+HEAD:refs/remotes/origin/HEAD")
         commit = self._commit("origin/HEAD" if revision == "HEAD" else revision)
         # Asking about an absent commit makes git try to fetch it, and that may even work.
-        return commit if commit and self._output("for-each-ref", "--contains", commit) else None
+        if commit and self._output("for-each-ref", "--contains", commit):
+            return commit
+        return None
+
+    def refs(self, *names: str) -> list[str]:
+        return self._output("ls-remote", "--", "origin", *names).split()[1::2]
 
     def read(self, commit: str, path: str) -> str:
         listed = self._output("ls-tree", "-l", commit, "--", f":(literal){path}").split()
         if listed[1:2] != ["blob"]:
             hint = "If the package is in a subfolder, add ?path=/folder to the URL."
             raise ConflictError(f"{self._shown} has no {path} at {commit[:12]}", hint=hint)
-        if int(listed[3]) > PACKAGE_JSON_LIMIT:
-            raise InputError(f"{path} in {self._shown} is larger than the limit of 1 MiB")
+        if int(listed[3]) > TEXT_LIMIT:
+            raise InputError(f"{path} in {self._shown} is larger than the limit of 16 MiB")
         return self._output("cat-file", "blob", listed[2])
 
     def _commit(self, revision: str) -> str | None:

@@ -18,7 +18,7 @@ def read_graphs(path: Path) -> dict[str, Graph]:
     # The lock does not show a manifest entry that another package's request has raised.
     with suppress(InputError):
         manifest = Manifest(Document.read(path.with_name("manifest.json")))
-        if not manifest.faults:
+        if not manifest.findings:
             embedded = {name: "" for name in roots if entries[name].source == "embedded"}
             roots = embedded | public_requests(manifest.requests)
     requests = defaultdict(list)

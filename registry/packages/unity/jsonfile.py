@@ -1,26 +1,22 @@
-"""JSON as strictly as Unity reads it, with the line of every value and of every slip."""
+"""Read JSON as strictly as Unity does, and find the line of every value and syntax error."""
 
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from registry.errors import InputError
-from registry.hooks.ecosystems import Edit, Fault
+from registry.hooks.ecosystems import Edit, with_edits
 from registry.packages.addresses import public
 from registry.support.files import decode, read_bytes
-from registry.support.findings import Severity
+from registry.support.findings import Finding, Severity
 from registry.support.parsing import NESTING_LIMIT, TOO_DEEP, load_json, without_repeats
 
 Keys = tuple[str | int, ...]
 MARK = "\ufeff"
-VALUE_LIMIT = 250_000
-SLIP_LIMIT = 1000
 CONFLICT = re.compile(r"^<{7}(?: |\r?$)", re.MULTILINE)
 _TOKEN = re.compile(
     r"[ \t\r\n]*+(?:(?P<comment>//[^\r\n]*|/\*(?s:.*?)\*/)"
@@ -29,57 +25,57 @@ _TOKEN = re.compile(
 
 
 class Document:
-    """A JSON object. Slips such as a missing comma are recorded in ``faults`` and read past.
+    """A JSON object. Errors such as a missing comma go into ``findings``, and reading goes on.
 
     ``value`` is None if the text cannot be read at all.
     """
 
     def __init__(self, file: Path, data: bytes) -> None:
         self.file = file
-        self._editable = not data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        self.marked = not self._editable or data.startswith(MARK.encode())
-        self.text = MARK * self.marked + decode(data, file)
-        self.faults: list[Fault] = []
+        encoding = json.detect_encoding(data)
+        self._editable = encoding.startswith("utf-8")
+        self.marked = encoding != "utf-8"
+        text = decode(data, file)
+        self.text = MARK + text if self.marked else text
+        self.findings: list[Finding] = []
         self.value: dict[str, Any] | None = None
         try:
-            value = load_json(
-                self.text.removeprefix(MARK),
-                VALUE_LIMIT,
-                object_pairs_hook=without_repeats,
-                parse_constant=_refuse,
-            )
+            value = load_json(text, object_pairs_hook=without_repeats, parse_constant=_refuse)
         except ValueError:
-            value, self.faults = self._scan.value, self._scan.faults
+            value, self.findings = self._scan.value, self._scan.findings
         if isinstance(value, dict):
             self.value = value
-        elif not self.faults:
-            self.faults = [self.fault("invalid-json", (), "not a JSON object", "Start it with {.")]
+        elif not self.findings:
+            self.findings = [
+                self.finding("invalid-json", (), "not a JSON object", "Start it with {.")
+            ]
 
     @classmethod
     def read(cls, file: Path) -> "Document":
         return cls(file, read_bytes(file))
 
     def strict(self) -> dict[str, Any]:
-        """The value, if Unity would read it."""
-        raise_first(self.faults)
+        """Return the value, or raise if Unity would not read it."""
+        raise_first(self.findings)
         assert self.value is not None
         return self.value
 
-    def fault(
+    def finding(
         self,
         rule: str,
         keys: Keys,
         message: str,
-        fix: str,
+        fix: str | None,
         severity: Severity = "error",
         edits: tuple[Edit, ...] = (),
-    ) -> Fault:
-        """A fault at the value that ``keys`` lead to, or at the nearest one around it."""
+    ) -> Finding:
+        """Make a finding at the value that ``keys`` lead to, or at the nearest one around it."""
         spans = self._scan.spans
         while keys and keys not in spans:
             keys = keys[:-1]
         line = self.line_at(spans[keys][0]) if keys else 1
-        return Fault(rule, self.file, line, public(message), fix, severity, edits)
+        finding = Finding(rule, severity, str(self.file), line, public(message), fix)
+        return with_edits(finding, edits)
 
     def replacing(self, keys: Keys, value: str) -> tuple[Edit, ...]:
         span = self._scan.spans.get(keys)
@@ -100,10 +96,12 @@ class Document:
         return _Scan(self)
 
 
-def raise_first(faults: Iterable[Fault]) -> None:
-    for fault in faults:
-        if fault.severity == "error":
-            raise InputError(fault.message, file=fault.file, line=fault.line, hint=fault.fix)
+def raise_first(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.severity == "error":
+            raise InputError(
+                finding.message, file=finding.file, line=finding.line, hint=finding.fix
+            )
 
 
 def _refuse(constant: str) -> None:
@@ -118,18 +116,17 @@ class _Token(NamedTuple):
 
 
 class _UnreadableError(Exception):
-    """Its arguments are a message and a fix."""
+    """The scan cannot go on. The arguments are a message and a fix."""
 
 
 class _Scan:
-    """The slow reading, for when a place is needed. Messages quote no value: it may be a secret."""
+    """A slow parser that records positions. Messages quote no value, since it may be a secret."""
 
     def __init__(self, document: Document) -> None:
         self.document = document
         self.spans: dict[Keys, tuple[int, int]] = {}
-        self.faults: list[Fault] = []
+        self.findings: list[Finding] = []
         self.value: Any = None
-        self._counted = count(1)
         if conflict := CONFLICT.search(document.text):
             fix = "Finish the merge: keep one side and delete the markers."
             self._report("merge-conflict", conflict.start(), "an unresolved merge conflict", fix)
@@ -142,17 +139,14 @@ class _Scan:
             self._expect(self._next.kind == "end", "the end of the file")
             self.value = value
         except _UnreadableError as error:
-            # With the structure in doubt, so is every comma.
-            self.faults = [replace(fault, edits=()) for fault in self.faults]
+            # The structure is unknown, so the automatic fixes for commas may be wrong. Drop them.
+            self.findings = [with_edits(finding, ()) for finding in self.findings]
             at = self._last if self._next.kind == "end" else self._next
             self._report("invalid-json", at.start, *error.args)
 
     def _tokenize(self) -> Iterator[_Token]:
         for match in _TOKEN.finditer(self.document.text, int(self.document.marked)):
             kind = str(match.lastgroup)
-            if len(self.faults) > SLIP_LIMIT:
-                message = f"reading stops here, past the limit of {SLIP_LIMIT:,} slips"
-                raise _UnreadableError(message, "Mend the others first.")
             if kind == "comment":
                 message = "JSON has no comments"
                 self._report("invalid-json", match.start(kind), message, "Delete the comment.")
@@ -165,15 +159,12 @@ class _Scan:
 
     def _expect(self, found: bool, what: str) -> None:
         if not found:
-            ended = "the file ends; " * (self._next.kind == "end")
+            ended = "the file ends; " if self._next.kind == "end" else ""
             raise _UnreadableError(f"not JSON: {ended}expected {what}", "Correct the syntax.")
 
     def _value(self, keys: Keys) -> Any:
         if len(keys) >= NESTING_LIMIT and self._next.text in ("{", "["):
             raise _UnreadableError(TOO_DEEP, "Flatten it.")
-        if next(self._counted) > VALUE_LIMIT:
-            message = f"it holds more than the limit of {VALUE_LIMIT:,} values"
-            raise _UnreadableError(message, "Move the data to a file of its own.")
         start = self._next.start
         if self._next.text == "{":
             value: Any = self._object(keys)
@@ -199,7 +190,8 @@ class _Scan:
         for _ in self._members("}"):
             self._expect(self._next.kind == "string", "a key in double quotes")
             start, key = self._next.start, self._scalar()
-            if (first := starts.setdefault(key, start)) != start:
+            first = starts.setdefault(key, start)
+            if first != start:
                 message = f"{key!r} is listed twice; first on line {self.document.line_at(first)}"
                 self._report("duplicate-key", start, message, "Keep one of the two.")
             self._expect(self._next.text == ":", "a colon")
@@ -208,7 +200,7 @@ class _Scan:
         return members
 
     def _members(self, close: str) -> Iterator[int]:
-        """Stop at the start of each member, and see to the commas between them."""
+        """Yield at the start of each member, and check the commas between them."""
         self._take()
         index = 0
         while self._next.text != close:
@@ -238,4 +230,5 @@ class _Scan:
         self, rule: str, offset: int, message: str, fix: str, edits: tuple[Edit, ...] = ()
     ) -> None:
         line = self.document.line_at(offset)
-        self.faults.append(Fault(rule, self.document.file, line, public(message), fix, edits=edits))
+        finding = Finding(rule, "error", str(self.document.file), line, public(message), fix)
+        self.findings.append(with_edits(finding, edits))

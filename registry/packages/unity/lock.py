@@ -35,40 +35,42 @@ Entries = Mapping[str, Entry]
 
 
 class Lock:
-    """What is malformed goes into ``faults``. Entries are free of credentials."""
+    """A parsed lock. Malformed parts go into ``findings``, and entries hold no credentials."""
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.faults = list(document.faults)
-        self.conflicted = any(fault.rule == "merge-conflict" for fault in self.faults)
+        self.findings = list(document.findings)
+        self.conflicted = any(finding.rule == "merge-conflict" for finding in self.findings)
         self.entries: dict[str, Entry] = {}
-        tables = (document.value or {}).get("dependencies", None if document.value else {})
+        tables = document.value.get("dependencies") if document.value else {}
         if not isinstance(tables, dict):
             message = "not a Unity lock: it has no 'dependencies' object"
-            self.faults.append(document.fault("invalid-lock", (), message, _REPLACE))
+            self.findings.append(document.finding("invalid-lock", (), message, _REPLACE))
             return
         for name, table in tables.items():
             if cause := _flaw(name, table):
                 keys, message = ("dependencies", name), f"{name}: {cause}"
-                self.faults.append(document.fault("invalid-lock", keys, message, _REPLACE))
+                self.findings.append(document.finding("invalid-lock", keys, message, _REPLACE))
             else:
                 self.entries[name] = _entry(table)
 
 
 def read_lock(path: Path) -> Entries:
-    """The entries of a lock, by package name."""
+    """Return the entries of a lock, by package name."""
     lock = Lock(Document.read(path))
     if lock.conflicted:
-        fault = lock.faults[0]
-        raise ConflictError(fault.message, file=path, line=fault.line, hint=REBUILD)
-    raise_first(lock.faults)
+        finding = lock.findings[0]
+        raise ConflictError(finding.message, file=path, line=finding.line, hint=REBUILD)
+    raise_first(lock.findings)
     return lock.entries
 
 
 def find_cycle(entries: Entries) -> list[str]:
-    """Packages that each ask for the next, if any come back to the first."""
+    """Return a list of packages that each depend on the next in a cycle, or an empty list."""
     # Some Editors ship a cycle of their own.
-    graph = {name: e.dependencies for name, e in entries.items() if e.source != "builtin"}
+    graph = {
+        name: entry.dependencies for name, entry in entries.items() if entry.source != "builtin"
+    }
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
@@ -84,7 +86,7 @@ def _flaw(name: str, table: Any) -> str | None:
     if not NAME.fullmatch(name) or not isinstance(table, dict):
         return "not a lock entry"
     needs = table.get("dependencies", {})
-    sound = {
+    valid = {
         "version": isinstance(table.get("version"), str),
         "depth": type(table.get("depth")) is int and table["depth"] >= 0,
         "source": table.get("source") in SOURCES,
@@ -93,7 +95,7 @@ def _flaw(name: str, table: Any) -> str | None:
         "url": isinstance(table.get("url", ""), str),
         "hash": isinstance(table.get("hash", ""), str),
     }
-    return next((f"{key!r} is missing or malformed" for key in sound if not sound[key]), None)
+    return next((f"{key!r} is missing or malformed" for key in valid if not valid[key]), None)
 
 
 def _entry(table: dict[str, Any]) -> Entry:
@@ -113,13 +115,15 @@ def public_requests(requests: Mapping[str, str]) -> dict[str, str]:
 
 
 def salvage(text: str) -> dict[str, Entry]:
-    """The entries of a conflicted lock that its two sides do not dispute, depth aside."""
+    """Return the entries on which the two sides of a merge conflict agree, ignoring depth."""
     ours, theirs = (_readable_entries(side) for side in _sides(text))
-    return {
-        name: entry
-        for name, entry in (theirs | ours).items()
-        if replace(theirs.get(name, entry), depth=entry.depth) == entry
-    }
+    agreed = dict(theirs)
+    for name, entry in ours.items():
+        if name in theirs and replace(theirs[name], depth=entry.depth) != entry:
+            del agreed[name]
+        else:
+            agreed[name] = entry
+    return agreed
 
 
 def _sides(text: str) -> tuple[str, str]:
@@ -137,7 +141,7 @@ def _sides(text: str) -> tuple[str, str]:
 
 
 def _readable_entries(text: str) -> dict[str, Entry]:
-    """Entry by entry, because one side of a merge need not be valid JSON as a whole."""
+    """Parse each entry separately, because one side of a merge need not be valid JSON."""
     entries = {}
     for match in _ENTRY.finditer(text):
         with suppress(ValueError, RecursionError):
@@ -148,7 +152,7 @@ def _readable_entries(text: str) -> dict[str, Entry]:
 
 
 def render(entries: Entries, previous: Entries, newline: str = "\n") -> bytes:
-    """The lock's bytes. Dependencies that did not change keep the order they had."""
+    """Return the lock's bytes. Dependencies that did not change keep the order they had."""
     tables = {}
     for name in sorted(entries, key=lambda name: (name.startswith(MODULES), name)):
         entry = entries[name]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from registry.packages.unity.fields import Fields
 from registry.packages.unity.jsonfile import Document, Keys
+from registry.packages.unity.package import Fields
 from registry.packages.unity.specifiers import NAME, flaw
 from registry.packages.unity.versions import STRATEGIES
 from registry.support.urls import is_http
@@ -22,7 +22,7 @@ class Manifest(Fields):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self.folder = document.file.parent
-        """The project's Packages."""
+        """The project's Packages folder."""
         self.requests: Mapping[str, str] = self._requests()
         """The dependencies that are well-formed."""
         self.registry = self._url(("registry",))
@@ -30,10 +30,13 @@ class Manifest(Fields):
         self.strategy = self._strategy()
         self.pinned = self._pinned()
         self.uses_lock = self.get(("enableLockFile",), bool) is not False
-        self._scopes = {s: each for each in self.scoped_registries[::-1] for s in each.scopes}
+        self._scopes: dict[str, ScopedRegistry] = {}
+        for scoped in self.scoped_registries:
+            for scope in scoped.scopes:
+                self._scopes.setdefault(scope, scoped)
 
     def scoped_registry(self, name: str) -> ScopedRegistry | None:
-        """The registry with the longest scope that is ``name`` or one of its namespaces."""
+        """Return the registry with the longest scope that is ``name`` or one of its namespaces."""
         while name and name not in self._scopes:
             name = name.rpartition(".")[0]
         return self._scopes.get(name)
@@ -54,8 +57,10 @@ class Manifest(Fields):
 
     def _url(self, keys: Keys, *, required: bool = False) -> str | None:
         url: str | None = self.get(keys, str, required=required)
-        if url is None or (is_http(url) and url.isprintable() and " " not in url):
-            return url and url.rstrip("/")
+        if url is None:
+            return None
+        if is_http(url) and url.isprintable() and " " not in url:
+            return url.rstrip("/")
         message = f"{keys[-1]!r} is not an http or https address"
         self.report("invalid-field", keys, message, "Write it as https://host/path.")
         return None

@@ -1,5 +1,8 @@
 """Registers Unity's ecosystem. Every command loads this module, so the work is imported late."""
 
+import os
+from pathlib import Path
+
 from registry.hooks import hookimpl
 from registry.hooks.ecosystems import Ecosystem, deferred
 
@@ -39,7 +42,19 @@ RULES = {
     "editor-mismatch": "A lock contradicts ProjectVersion.txt",
     "editor-too-old": "A package needs a newer Editor",
     "inference-mismatch": "The inference package does not fit the ML-Agents version",
+    "trainer-mismatch": "The pinned mlagents trainer does not go with the ML-Agents package",
+    "torch-mismatch": "The pinned mlagents trainer does not go with its torch",
+    "missing-namespace": "A script uses an inference package that the project does not have",
 }
+
+
+def find_unity_project(path: str | os.PathLike[str]) -> Path | None:
+    """Return the folder of the Unity project that holds ``path``, or None outside a project."""
+    path = Path(path).resolve()
+    for folder in (path, *path.parents):
+        if (folder / MANIFEST).is_file():
+            return folder
+    return None
 
 
 @hookimpl

@@ -11,7 +11,6 @@ from registry.packages.unity.jsonfile import CONFLICT, Document, raise_first
 from registry.packages.unity.lock import Entries, Entry, public_requests
 from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.package import PACKAGE_JSON, Package, embedded_files, find_package_json
-from registry.packages.unity.plugin import MANIFEST
 from registry.packages.unity.specifiers import NAME, local_path, source_of
 from registry.packages.unity.versions import EditorVersion
 from registry.support.files import read_text
@@ -20,14 +19,8 @@ PROJECT_VERSION = "ProjectSettings/ProjectVersion.txt"
 PATH_FIX = "Correct the path, which starts from the Packages folder, or fetch the package."
 
 
-def find_project(path: Path) -> Path | None:
-    """The folder of the Unity project that ``path`` is in."""
-    path = path.resolve()
-    return next((each for each in (path, *path.parents) if (each / MANIFEST).is_file()), None)
-
-
 def read_editor_version(packages: Path) -> EditorVersion | None:
-    """The Editor of the project with this Packages folder; None if it has no file that says."""
+    """Return the Editor of the project with this Packages folder, or None if no file names it."""
     file = (packages.parent if packages.name else packages / "..") / PROJECT_VERSION
     if not file.exists():
         return None
@@ -36,7 +29,8 @@ def read_editor_version(packages: Path) -> EditorVersion | None:
         line, hint = text.count("\n", 0, conflict.start()) + 1, "Keep one Editor version."
         raise ConflictError("an unresolved merge conflict", file=file, line=line, hint=hint)
     match = re.search(r"(?im)^[ \t]*m_EditorVersion[ \t]*:[ \t]*(\S*)", text)
-    if version := match and EditorVersion.parse(match[1].lower()):
+    version = EditorVersion.parse(match[1].lower()) if match else None
+    if version:
         return version
     hint = "It needs a line such as `m_EditorVersion: 2022.3.10f1`."
     raise InputError("names no Editor version", file=file, hint=hint)
@@ -45,7 +39,7 @@ def read_editor_version(packages: Path) -> EditorVersion | None:
 def supplied_on_disk(
     manifest: Manifest, locked: Entries, warn: Callable[[str], None]
 ) -> dict[str, Entry]:
-    """The embedded packages, folders and tarballs. One that is absent keeps its locked entry."""
+    """Return the embedded packages, folders and tarballs. An absent one keeps its locked entry."""
     packages = manifest.folder
     supplied = _embedded(packages)
     for name, entry in absent_embedded(manifest, locked, supplied).items():
@@ -59,12 +53,14 @@ def supplied_on_disk(
 
 
 def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> dict[str, Entry]:
-    """Locked as embedded, but not there: perhaps a submodule, or ignored by git."""
+    """Return the locked embedded packages that are absent, as a submodule or ignored folder is."""
     absent = {}
     packages = manifest.folder
     for name, entry in locked.items():
-        folder = local_path(packages, entry.version) if entry.source == "embedded" else None
-        if folder is None or name in present or find_package_json(folder):
+        if entry.source != "embedded" or name in present:
+            continue
+        folder = local_path(packages, entry.version)
+        if find_package_json(folder):
             continue
         from registry.packages.repository import is_deleted
 
@@ -77,18 +73,24 @@ def absent_embedded(manifest: Manifest, locked: Entries, present: Entries) -> di
 
 
 def without_vanished(on_disk: Entries, packages: Path) -> dict[str, Entry]:
-    """An embedded package that is gone is no reason to write a lock, but nor is it written."""
-    folders = {
-        n: local_path(packages, e.version) for n, e in on_disk.items() if e.source == "embedded"
-    }
-    gone = {
-        n for n, path in folders.items() if not (find_package_json(path) or _is_placeholder(path))
-    }
-    return {name: entry for name, entry in on_disk.items() if name not in gone}
+    """Leave out the embedded packages whose folders are gone.
+
+    A missing folder does not make a lock stale, but a lock that is written anyway omits it.
+    """
+    kept = dict(on_disk)
+    for name, entry in on_disk.items():
+        if entry.source == "embedded":
+            folder = local_path(packages, entry.version)
+            if not (find_package_json(folder) or _is_placeholder(folder)):
+                del kept[name]
+    return kept
 
 
 def _is_placeholder(folder: Path) -> bool:
-    """An unfetched submodule, a broken link, or the text file that git makes of one on Windows."""
+    """Return True for an unfetched submodule, or a link that is broken or is not a link.
+
+    On Windows, git checks a link out as a text file.
+    """
     try:
         return not any(folder.iterdir())
     except (OSError, ValueError):
@@ -96,16 +98,16 @@ def _is_placeholder(folder: Path) -> bool:
 
 
 def package_entry(name: str, text: str, document: Document, commit: str | None = None) -> Entry:
-    """The entry for the manifest's line ``name: text``, whose package.json is ``document``."""
-    package = _sound(document)
+    """Make the entry for the manifest's line ``name: text``, whose package.json is ``document``."""
+    package = _valid_package(document)
     if package.name != name:
         message = f"the package is called {package.name}, but the manifest calls it {name}"
-        raise_first([document.fault("name-mismatch", ("name",), message, "Make the two agree.")])
+        raise_first([document.finding("name-mismatch", ("name",), message, "Make the two agree.")])
     return Entry(public(text), source_of(text), public_requests(package.dependencies), hash=commit)
 
 
 def local_document(packages: Path, text: str) -> Document | None:
-    """The package.json behind a ``file:`` specifier; None if it is absent."""
+    """Return the package.json behind a ``file:`` specifier, or None if it is absent."""
     path = local_path(packages, text)
     if source_of(text) == "local":
         file = find_package_json(path)
@@ -116,16 +118,16 @@ def local_document(packages: Path, text: str) -> Document | None:
     return read_tarball(path) if os.path.exists(path) else None  # noqa: PTH110
 
 
-def _sound(document: Document) -> Package:
+def _valid_package(document: Document) -> Package:
     package = Package(document)
-    raise_first(package.faults)
+    raise_first(package.findings)
     return package
 
 
 def _embedded(packages: Path) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for file in embedded_files(packages):
-        package = _sound(Document.read(file))
+        package = _valid_package(Document.read(file))
         if not NAME.fullmatch(package.name):
             raise InputError(f"{public(package.name)!r} is not a package name", file=file)
         if other := entries.get(package.name):
@@ -146,7 +148,7 @@ def _local(
     absent = f"{name}: there is no package at {public(text)}"
     if locked is None or (locked.version, locked.source) != (public(text), source_of(text)):
         keys = ("dependencies", name)
-        raise_first([manifest.document.fault("missing-path", keys, absent, PATH_FIX)])
+        raise_first([manifest.document.finding("missing-path", keys, absent, PATH_FIX)])
     assert locked is not None
     warn(f"{absent}; its locked entry stays")
     return locked

@@ -10,7 +10,7 @@ from registry.packages.addresses import public
 from registry.packages.http import AuthenticationError, Client, Page, UnreachableError
 from registry.packages.unity.lock import public_requests
 from registry.packages.unity.specifiers import NAME
-from registry.packages.unity.upmconfig import Credentials
+from registry.packages.unity.upmconfig import UpmConfig
 from registry.packages.unity.versions import EditorVersion, oldest_editor
 from registry.support.parsing import load_json
 from registry.support.urls import mirrored
@@ -19,22 +19,24 @@ _ACCEPT = "application/json"
 
 
 class Registries:
-    """Safe to share between threads, so long as each asks about a package of its own."""
+    """A client for registries. Threads may share it if each asks about a different package."""
 
-    def __init__(self, client: Client, mirrors: Mapping[str, str], *, refresh: bool) -> None:
+    def __init__(
+        self, client: Client, config: UpmConfig, mirrors: Mapping[str, str], *, refresh: bool
+    ) -> None:
         self._client = client
         self._mirrors = mirrors
         self._refresh = refresh
-        self._credentials = Credentials()
+        self._config = config
         self._cached: dict[str, dict[str, Any]] = {}
         self._fetched: dict[str, dict[str, Any] | UnavailableError] = {}
         self._silent: dict[str, UnavailableError] = {}
         """Registries that timed out or the like, and are not waited for again."""
         self.oldest_editors: dict[tuple[str, str], EditorVersion] = {}
-        """By name and version, for those that were asked about and name one."""
+        """The oldest Editor that each fetched version allows, by package name and version."""
 
     def dependencies(self, registry: str, name: str, version: str) -> dict[str, str] | None:
-        """What a version asks for; None if it is not published."""
+        """Return a version's dependencies, or None if it is not published."""
         # A published version never changes, so a cached copy that lists it is as good as new.
         versions = {} if self._refresh else self._from_cache(registry, name)
         if version not in versions:
@@ -54,7 +56,7 @@ class Registries:
         return public_requests(needs)
 
     def versions(self, registry: str, name: str) -> dict[str, Any]:
-        """The versions published now; none if the registry lacks the package."""
+        """Return the versions that are published now, or none if the registry lacks the package."""
         if name not in self._fetched:
             if earlier := self._silent.get(registry):
                 message = f"{public(registry)} is not answering: {earlier}"
@@ -80,13 +82,15 @@ class Registries:
     def _fetch(self, client: Client, registry: str, name: str) -> dict[str, Any]:
         # Credentials are looked up after mirroring, so a mirror never gets the original's.
         base = mirrored(registry, self._mirrors).rstrip("/")
-        credential = self._credentials.find(base)
+        credential = self._config.find(base)
         header = credential.header if credential else None
         url = f"{base}/{quote(name, safe='')}"
         try:
-            page = client.get(url, accept=_ACCEPT, authorization=header)
+            page = client.get(
+                url, accept=_ACCEPT, authorization=header, check=lambda page: _versions(page, url)
+            )
         except AuthenticationError as error:
-            error.hint = f"{error.hint} {self._credentials.explain(base)}"
+            error.hint = f"{error.hint} {self._config.explain(base)}"
             raise
         return {} if page is None else _versions(page, url)
 

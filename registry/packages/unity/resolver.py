@@ -8,7 +8,7 @@ from registry.packages.addresses import public
 from registry.packages.unity import versions
 from registry.packages.unity.catalog import THREADS, Catalog
 from registry.packages.unity.changes import caveats, describe_changes
-from registry.packages.unity.editor import Editor, contradictions
+from registry.packages.unity.editor import LET_EDITOR_WRITE, Editor, contradictions
 from registry.packages.unity.jsonfile import Document, raise_first
 from registry.packages.unity.lock import (
     Entries,
@@ -40,7 +40,7 @@ from registry.support.processes import parallel_map
 def resolve_project(request: ResolveRequest) -> Resolution:
     warn = request.observer.warn
     manifest = Manifest(Document.read(request.manifest))
-    raise_first(manifest.faults)
+    raise_first(manifest.findings)
     path = request.manifest.with_name(LOCK)
     if not manifest.uses_lock:
         warn(f"{request.manifest} sets enableLockFile to false, so Unity keeps no lock")
@@ -48,7 +48,10 @@ def resolve_project(request: ResolveRequest) -> Resolution:
     locked, defect, newline = _old_lock(path, upgrade=request.upgrade)
     on_disk = supplied_on_disk(manifest, locked, warn)
     editor = Editor(read_editor_version(path.parent), locked, upgrade=request.upgrade)
-    foreign = {} if editor.installed else contradictions(editor.version, locked)
+    foreign, doubtful = contradictions(editor.version, {} if editor.installed else locked)
+    if doubtful and not foreign:
+        reason = min(doubtful.values())
+        warn(f"the lock may not be from Unity {editor.version}: {reason}. {LET_EDITOR_WRITE}")
     if not request.upgrade:
         reasons = (defect,) if defect else _reasons(manifest, on_disk, editor, locked)
         if request.check or not reasons:
@@ -60,7 +63,7 @@ def resolve_project(request: ResolveRequest) -> Resolution:
             if not reasons and (cycle := find_cycle(locked)):
                 warn(cycle_text(cycle))
             return Resolution(lock=path, changes=reasons)
-        if foreign:  # It is written in any case, so let it be written for the right Editor.
+        if foreign:  # The lock will be rewritten anyway, so write it for the right Editor.
             editor = Editor(editor.version, locked, upgrade=True)
     on_disk = without_vanished(on_disk, path.parent)
     with request.observer.activity("Resolving Unity packages"):
@@ -76,7 +79,7 @@ def _reasons(
 
 
 def _old_lock(path: Path, *, upgrade: bool) -> tuple[Entries, str | None, str]:
-    """Its usable entries, why it must be written whatever they say, and its line ending."""
+    """Return a lock's usable entries, any defect that forces a rewrite, and its line ending."""
     if not path.exists():
         return {}, "no lock to start from", "\n"
     try:
@@ -84,8 +87,8 @@ def _old_lock(path: Path, *, upgrade: bool) -> tuple[Entries, str | None, str]:
         newline = "\r\n" if "\r\n" in lock.document.text else "\n"
         if lock.conflicted:
             entries = salvage(lock.document.text)
-            return entries, f"a merge conflict at line {lock.faults[0].line}", newline
-        raise_first(lock.faults)
+            return entries, f"a merge conflict at line {lock.findings[0].line}", newline
+        raise_first(lock.findings)
     except InputError:
         if upgrade:
             return {}, "no readable lock to start from", "\n"
@@ -98,14 +101,16 @@ def _select(
 ) -> dict[str, Entry]:
     from registry.packages.http import Client
     from registry.packages.unity.registries import Registries
+    from registry.packages.unity.upmconfig import UpmConfig
 
     wanted = git_requests(manifest, on_disk)
     commits = parallel_map(
-        lambda n: _git_entry(n, wanted[n], locked.get(n), request), wanted, THREADS
+        lambda name: _git_entry(name, wanted[name], locked.get(name), request), wanted, THREADS
     )
     supplied = {**on_disk, **dict(zip(wanted, commits, strict=True))}
-    with Client(offline=request.offline) as client:
-        registries = Registries(client, request.mirrors, refresh=request.upgrade)
+    config = UpmConfig()
+    with Client(offline=request.offline, authorities=config.ca_file) as client:
+        registries = Registries(client, config, request.mirrors, refresh=request.upgrade)
         catalog = Catalog(manifest, editor, locked, registries)
         selection = Selection(manifest, supplied, editor, catalog)
         if selection.unknown:
@@ -134,7 +139,9 @@ def _not_found(name: str, selection: Selection, catalog: Catalog) -> RegistryErr
     entry = selection.entries[name]
     if not versions.parse(entry.version):
         asker = next(
-            n for n, e in selection.entries.items() if e.dependencies.get(name) == entry.version
+            other
+            for other, candidate in selection.entries.items()
+            if candidate.dependencies.get(name) == entry.version
         )
         return ConflictError(
             "a package may ask only for plain versions, not for ranges, paths or URLs"
@@ -143,8 +150,10 @@ def _not_found(name: str, selection: Selection, catalog: Catalog) -> RegistryErr
         )
     chain = selection.chain(name, selection.asker(name))
     if published := catalog.published(name):
-        higher = [each for each in published if versions.rank(each) > versions.rank(entry.version)]
-        nearest = [*[each for each in published if each not in higher][-3:], *higher[:3]]
+        asked = versions.rank(entry.version)
+        lower = [version for version in published if versions.rank(version) <= asked]
+        higher = [version for version in published if versions.rank(version) > asked]
+        nearest = lower[-3:] + higher[:3]
         return ConflictError(
             f"{entry.url} has no version {entry.version} of {name}{chain}",
             hint=f"The nearest published versions are {', '.join(nearest)}.",

@@ -18,17 +18,21 @@ from registry.packages.unity.manifest import Manifest
 from registry.packages.unity.versions import parse, rank
 
 THE_MANIFEST = "the manifest"
-PACKAGE_LIMIT = 10_000
 
 
 class Selection:
-    """``entries`` is the lock, except that the versions in ``unknown`` were not to be found."""
+    """The chosen versions. ``entries`` is the lock, if no version is listed in ``unknown``."""
 
     def __init__(self, manifest: Manifest, supplied: Entries, editor: Editor, catalog: Catalog):
         self._manifest, self._supplied = manifest, supplied
         self._editor, self._catalog = editor, catalog
-        self._roots = {**manifest.requests, **{n: entry.version for n, entry in supplied.items()}}
-        self._chosen = {n: e.version for n, e in catalog.locked.items() if e.source == "registry"}
+        self._roots = dict(manifest.requests)
+        self._roots |= {name: entry.version for name, entry in supplied.items()}
+        self._chosen = {
+            name: entry.version
+            for name, entry in catalog.locked.items()
+            if entry.source == "registry"
+        }
         self._requests: dict[str, dict[str, str]] = {}
         self._parents: dict[str, str] = {}
         self.entries: dict[str, Entry] = {}
@@ -40,14 +44,14 @@ class Selection:
         self._settle()
 
     def asker(self, name: str) -> str:
-        """Who decided a package's version."""
+        """Return who decided a package's version: another package, or the manifest."""
         requests = self._requests.get(name)
         if not requests or self._roots.get(name) == self.entries[name].version:
             return THE_MANIFEST
         return max(requests, key=lambda asker: rank(requests[asker]))
 
     def chain(self, name: str, asker: str) -> str:
-        """Who asked for what, from the manifest down to ``name``."""
+        """Describe who asked for what, from the manifest down to ``name``."""
         steps = []
         while asker != THE_MANIFEST:
             steps.append(f"{asker} asks for {name} {self._requests[name][asker]}")
@@ -59,7 +63,7 @@ class Selection:
         return "".join(f"\n  {step}" for step in reversed(steps))
 
     def origin(self, name: str) -> str:
-        """The shortest chain to a package."""
+        """Describe the shortest chain of requests that leads to a package."""
         return self.chain(name, self._parents[name])
 
     def _settle(self) -> None:
@@ -68,12 +72,13 @@ class Selection:
         while True:
             self._walk()
             chosen = {name: self._choose(name) for name in self.entries if not self._fixed(name)}
-            if any(self.entries[name].version != version for name, version in chosen.items()):
+            changed = [name for name in chosen if self.entries[name].version != chosen[name]]
+            if changed:
                 if chosen in history:
-                    names = sorted(n for n, v in chosen.items() if self.entries[n].version != v)
+                    first = min(changed)
                     raise ConflictError(
-                        f"a cycle among dependencies leaves no stable version of {names[0]}"
-                        + self.chain(names[0], self.asker(names[0])),
+                        f"a cycle among dependencies leaves no stable version of {first}"
+                        + self.chain(first, self.asker(first)),
                         hint="Ask for the version that you want in the manifest.",
                     )
                 history.append(chosen)
@@ -89,7 +94,10 @@ class Selection:
         level = list(self._roots)
         while level:
             fetched = [name for name in level if not self._fixed(name)]
-            asked = [(n, self._lift(n, r)) for n in fetched for r in self._requests[n].values()]
+            asked = []
+            for name in fetched:
+                for request in self._requests[name].values():
+                    asked.append((name, self._lift(name, request)))
             self._catalog.prefetch_answers((name, text) for name, text in asked if parse(text))
             versions = {name: self._chosen.get(name) or self._choose(name) for name in fetched}
             self._catalog.prefetch(versions.items())
@@ -101,15 +109,15 @@ class Selection:
                     if child not in self._parents:
                         self._parents[child] = name
                         following.append(child)
-            if len(self._parents) > PACKAGE_LIMIT:
-                raise ConflictError(f"more than the limit of {PACKAGE_LIMIT} packages are needed")
             level = following
 
     def _fixed(self, name: str) -> Entry | None:
-        """The entry of a package that beats any request."""
+        """Return the entry of a supplied or built-in package, which no request can change."""
         if name in self._supplied:
             return self._supplied[name]
-        return None if self._manifest.overrides_builtin(name) else self._editor.fact(name).builtin
+        if self._manifest.overrides_builtin(name):
+            return None
+        return self._editor.fact(name).builtin
 
     def _fetch(self, name: str, version: str) -> Entry:
         with self._blaming(name):
@@ -124,7 +132,8 @@ class Selection:
         requests = list(self._requests[name].values())
         plain = [request for request in requests if parse(request)]
         if direct := self._roots.get(name):
-            if name in self._manifest.pinned or all(rank(r) <= rank(direct) for r in plain):
+            is_highest = all(rank(request) <= rank(direct) for request in plain)
+            if is_highest or name in self._manifest.pinned:
                 return direct
         elif len(plain) < len(requests):
             return next(request for request in requests if not parse(request))
@@ -132,6 +141,7 @@ class Selection:
             return max((self._target(name, request) for request in plain), key=rank)
 
     def _lift(self, name: str, request: str) -> str:
+        """Raise a request to the Editor's minimum version for the package."""
         minimum = None if name in self.unlifted else self._editor.fact(name).minimum
         return max(request, minimum, key=rank) if minimum else request
 
@@ -139,19 +149,19 @@ class Selection:
         return self._catalog.answer(name, self._lift(name, request))
 
     def _drop_unpublished_minimums(self) -> bool:
-        dropped = {
-            name: self.entries[name].version
-            for name in self.unknown
-            if self.entries[name].version
-            not in (self._roots.get(name), *self._requests[name].values())
-            and name not in self.unlifted
-            and self._catalog.published(name)
-        }
-        self.unlifted |= dropped
-        return bool(dropped)
+        """Stop applying the minimums that the registry lacks. Return True if there were any."""
+        dropped = False
+        for name in self.unknown:
+            version = self.entries[name].version
+            is_requested = version in (self._roots.get(name), *self._requests[name].values())
+            if not is_requested and name not in self.unlifted and self._catalog.published(name):
+                self.unlifted[name] = version
+                dropped = True
+        return dropped
 
     @contextmanager
     def _blaming(self, name: str) -> Iterator[None]:
+        """Add the chain of requests for a package to any error that is raised."""
         try:
             yield
         except RegistryError as error:
@@ -159,26 +169,29 @@ class Selection:
             raise type(error)(message, hint=error.hint) from None
 
     def measured(self) -> dict[str, Entry]:
-        """The entries with their depths: the shortest path to each chosen version."""
+        """Return the entries with their depths: the shortest path to each chosen version."""
         depths: dict[Node, int] = {}
-        blind_from = None
+        unread_depth = None
         level = {self._node(name, text, direct=True) for name, text in self._roots.items()}
         depth = 0
-        while level and len(depths) < 10 * PACKAGE_LIMIT:
+        while level:
             depths |= dict.fromkeys(level, depth)
             depth += 1
             self._catalog.prefetch(node for node in level if not self._fixed(node[0]))
             asked = [self._needs(node) for node in sorted(level)]
-            if blind_from is None and None in asked:
-                blind_from = depth
-            edges = (edge for needs in asked for edge in (needs or {}).items())
-            level = {self._node(name, request) for name, request in edges} - depths.keys()
+            if unread_depth is None and None in asked:
+                unread_depth = depth
+            level = set()
+            for needs in filter(None, asked):
+                level.update(self._node(name, request) for name, request in needs.items())
+            level -= depths.keys()
         measured = {}
         for name, entry in self.entries.items():
             depth = depths.get((name, entry.version), len(depths))
             # A version that we could not read may be why the Editor found a shorter path.
             old = self._catalog.locked.get(name)
-            if old and old.version == entry.version and (blind_from or depth) <= old.depth < depth:
+            shortest = unread_depth or depth
+            if old and old.version == entry.version and shortest <= old.depth < depth:
                 depth = old.depth
             measured[name] = replace(entry, depth=depth)
         return measured

@@ -12,6 +12,7 @@ NAME_FIX = "Use lower-case letters, digits, dots, - and _, as in com.company.pac
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 TARBALLS = (".tgz", ".tar.gz")
 _GIT_URL = re.compile(r"(?:https?|ssh|git)://[^/]+/.*|file://.+|[\w.-]+@[\w.-]+:.+", re.IGNORECASE)
+_NEEDS_MARK = re.compile(r"(?:https?|ssh)://", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _OPTION = re.compile(r"(?:[a-z]+://)?(?:[^/]*@)?\[?-", re.IGNORECASE)
 
@@ -27,11 +28,12 @@ class GitAddress:
         rest, _, revision = text.removeprefix("git+").partition("#")
         url, _, query = rest.partition("?")
         folder = parse_qs(query.replace("+", "%2B")).get("path", [""])[0].replace("\\", "/")
-        return cls(url, "/".join(p for p in folder.split("/") if p not in ("", ".")), revision)
+        parts = [part for part in folder.split("/") if part not in ("", ".")]
+        return cls(url, "/".join(parts), revision)
 
 
 def source_of(text: str) -> str:
-    """The ``source`` that a lock gives to a well-formed specifier, unless it names a built-in."""
+    """Return the ``source`` that a lock gives to a valid specifier, unless it names a built-in."""
     address = re.split("[?#]", text)[0].rstrip("/")
     if text.startswith("file:") and not (text.startswith("file://") and address.endswith(".git")):
         return "local-tarball" if text.lower().endswith(TARBALLS) else "local"
@@ -39,7 +41,7 @@ def source_of(text: str) -> str:
 
 
 def flaw(text: str) -> tuple[str, str, str] | None:
-    """The rule that a specifier breaks, what is wrong with it, and the fix."""
+    """Return the rule that a specifier breaks, the cause and the fix, or None if it is valid."""
     if _CONTROL.search(text):
         return "invalid-version", "it holds a control character", "Write paths with /, not \\."
     source = source_of(text)
@@ -61,6 +63,11 @@ def _git_flaw(text: str) -> str | None:
         return "a git URL, host or revision may not start with a dash"
     if not _GIT_URL.fullmatch(address.url) or address.url.lower().endswith(TARBALLS):
         return "it is not an https, ssh, git or file address of a git repository"
+    if text.lower().startswith("git+git://"):
+        return "Unity does not take git+ before a git:// address"
+    is_marked = text.startswith("git+") or address.url.rstrip("/").endswith(".git")
+    if _NEEDS_MARK.match(address.url) and not is_marked:
+        return "Unity takes an address for git only if it ends in .git or starts with git+"
     if "?path=" in address.revision:
         return "?path= must come before #revision"
     if re.search(r"^\+|[\s:^~*?\[\\]|\.\.|@\{", address.revision):
@@ -71,11 +78,11 @@ def _git_flaw(text: str) -> str | None:
 
 
 def is_absolute(text: str) -> bool:
-    """Whether a ``file:`` specifier is absolute on any system."""
+    """Return True if a ``file:`` specifier is absolute on any system."""
     return bool(re.match(r"(?:git\+)?file:(?:[/\\]|~[/\\]|[A-Za-z]:)", text))
 
 
 def local_path(packages: Path, text: str) -> Path:
-    """Where a ``file:`` specifier points, from the project's Packages folder."""
+    """Return the path that a ``file:`` specifier points to, from the project's Packages folder."""
     path = text.removeprefix("file:").replace("\\", "/")
     return packages / re.sub(r"^/+(?=[A-Za-z]:)|^//(?=/)", "", path)

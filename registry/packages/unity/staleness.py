@@ -1,4 +1,4 @@
-"""Whether a lock still fits its project, judged with no network."""
+"""Check whether a lock still fits its project, without using the network."""
 
 from collections.abc import Iterator
 
@@ -13,15 +13,19 @@ from registry.packages.unity.specifiers import COMMIT, GitAddress, source_of
 
 def git_requests(manifest: Manifest, on_disk: Entries) -> dict[str, str]:
     requests = manifest.requests.items()
-    return {n: text for n, text in requests if n not in on_disk and source_of(text) == "git"}
+    return {
+        name: text for name, text in requests if name not in on_disk and source_of(text) == "git"
+    }
 
 
 def locked_commit(entry: Entry | None, text: str) -> Entry | None:
-    """The entry, if it holds a commit for exactly this specifier."""
+    """Return the entry if it holds a commit for exactly this specifier."""
     if not (entry and entry.hash and entry.version == public(text)):
         return None
     revision = GitAddress.parse(text).revision.lower()
-    return None if COMMIT.fullmatch(revision) and revision != entry.hash else entry
+    if COMMIT.fullmatch(revision) and revision != entry.hash:
+        return None
+    return entry
 
 
 def select_from_lock(
@@ -36,7 +40,7 @@ def select_from_lock(
 
 
 def staleness(selection: Selection, locked: Entries) -> dict[str, str]:
-    """Why the lock is out of date, by package; empty if it is right."""
+    """Return the reasons why the lock is out of date, by package."""
     wanted = selection.measured()
     reasons = {}
     for name in sorted({*wanted, *locked}):
@@ -44,7 +48,7 @@ def staleness(selection: Selection, locked: Entries) -> dict[str, str]:
             reasons[name] = f"nothing asks for {name}, which the lock has"
         elif reason := next(_reasons(name, wanted[name], locked.get(name), selection), None):
             reasons[name] = reason
-    # Any other change can move depths, so they are worth a word only on their own.
+    # Any other change can move depths, so report depths only if nothing else changed.
     return reasons or {
         name: f"{name} is at depth {entry.depth} and the lock has {locked[name].depth}"
         for name, entry in wanted.items()

@@ -9,46 +9,35 @@ from pathlib import Path
 
 from registry.errors import InputError, describe
 from registry.packages.unity.jsonfile import Document
-from registry.packages.unity.package import PACKAGE_JSON, PACKAGE_JSON_LIMIT
-from registry.support.files import open_regular
-from registry.support.lfs import refuse_pointer
+from registry.packages.unity.package import PACKAGE_JSON
+from registry.support.files import TEXT_LIMIT, open_regular, refuse_pointer
 
-PACKED_LIMIT = 2**30
 UNPACKED_LIMIT = 2 * 2**30
 MEMBER_LIMIT = 100_000
 RATIO_LIMIT = 200
 _ANY_RATIO_BELOW = 32 * 2**20
+_DAMAGE = (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, zlib.error)
 _HINT = "Pack the package again with `npm pack`."
 
 
 class _Stream(gzip.GzipFile):
-    """tarfile reads an extended header whole, whatever size it claims."""
+    """A stream that refuses huge reads, since tarfile reads an extended header of any size."""
 
     def read(self, size: int | None = -1) -> bytes:
-        if size is not None and size > PACKAGE_JSON_LIMIT:
-            raise tarfile.TarError("a header is larger than 1 MiB")
+        if size is not None and size > TEXT_LIMIT:
+            raise tarfile.TarError("a header is larger than 16 MiB")
         return super().read(size)
 
 
 def read_tarball(path: Path) -> Document:
-    """The package.json in a tarball, once every member is known to be harmless."""
+    """Return the package.json in a tarball, after checking that every member is harmless."""
     with open_regular(path) as file:
-        size = path.stat().st_size
-        if size > PACKED_LIMIT:
-            raise InputError(f"larger than the limit of {PACKED_LIMIT // 2**20} MiB", file=path)
         refuse_pointer(file.peek(), path)
-        limit = min(UNPACKED_LIMIT, max(_ANY_RATIO_BELOW, RATIO_LIMIT * size))
+        limit = min(UNPACKED_LIMIT, max(_ANY_RATIO_BELOW, RATIO_LIMIT * path.stat().st_size))
         try:
             with tarfile.open(fileobj=_Stream(fileobj=file), mode="r:") as archive:
                 return _find_package_json(archive, path, limit)
-        except (
-            tarfile.TarError,
-            OSError,
-            EOFError,
-            ValueError,
-            RecursionError,
-            zlib.error,
-        ) as error:
+        except _DAMAGE as error:
             message = f"not a readable .tgz file ({describe(error)})"
             raise InputError(message, file=path, hint=_HINT) from error
 
@@ -65,8 +54,8 @@ def _find_package_json(archive: tarfile.TarFile, path: Path, limit: int) -> Docu
             cause = f"unpacks to more than the limit of {limit // 2**20} MiB for a file of its size"
         elif count > MEMBER_LIMIT:
             cause = f"holds more than the limit of {MEMBER_LIMIT:,} files"
-        elif wanted and member.size > PACKAGE_JSON_LIMIT:
-            cause = "its package.json is larger than the limit of 1 MiB"
+        elif wanted and member.size > TEXT_LIMIT:
+            cause = "its package.json is larger than the limit of 16 MiB"
         elif wanted and found:
             cause = "holds more than one package.json at its top"
         else:
@@ -81,7 +70,7 @@ def _find_package_json(archive: tarfile.TarFile, path: Path, limit: int) -> Docu
 
 def _escapes(name: str, member: tarfile.TarInfo) -> bool:
     target = member.linkname.replace("\\", "/")
-    if ".." in name.split("/") or any(re.match("/|[A-Za-z]:", each) for each in (name, target)):
+    if ".." in name.split("/") or any(re.match("/|[A-Za-z]:", text) for text in (name, target)):
         return True
     if not target:
         return False

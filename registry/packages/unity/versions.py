@@ -8,7 +8,6 @@ from typing import NamedTuple
 from semver import Version
 
 STRATEGIES = ("lowest", "highestPatch", "highestMinor", "highest")
-_LONGEST = 256
 # A custom build has a suffix, as in 2022.3.22f1-DWR.
 _EDITOR = re.compile(
     r"(\d{1,4})\.(\d{1,3})\.(\d{1,4})(?:([abfptx])(\d{1,4})(c\d+)?)?(?:[-_][\w.-]+)?", re.ASCII
@@ -17,13 +16,13 @@ _EDITOR = re.compile(
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Version | None:
-    """The version, or None if ``text`` is anything but a plain version."""
-    plain = len(text) <= _LONGEST and text == text.strip() and Version.is_valid(text)
+    """Return the version, or None if ``text`` is anything but a plain version."""
+    plain = text == text.strip() and Version.is_valid(text)
     return Version.parse(text) if plain else None
 
 
 def rank(text: str) -> Version:
-    """A key to sort by; what is not a version sorts first."""
+    """Return a key to sort by. Text that is not a version sorts first."""
     return parse(text) or Version(0, 0, 0, "0")
 
 
@@ -33,7 +32,7 @@ def is_prerelease(text: str) -> bool:
 
 
 def allows(strategy: str, request: str, candidate: str) -> bool:
-    """Whether a resolution strategy may answer ``request`` with ``candidate``."""
+    """Return True if a resolution strategy may answer ``request`` with ``candidate``."""
     low, high = rank(request), parse(candidate)
     if strategy == "lowest" or high is None:
         return candidate == request
@@ -71,7 +70,7 @@ class EditorVersion(NamedTuple):
 
 
 def oldest_editor(package: Mapping[str, object]) -> EditorVersion | None:
-    """By the fields ``unity`` and ``unityRelease`` of a package.json."""
+    """Return the Editor that the fields ``unity`` and ``unityRelease`` of a package.json name."""
     stream = package.get("unity")
     patch = re.match(r"[0-9]{0,4}", str(package.get("unityRelease") or ""))
     return EditorVersion.parse(f"{stream}.{(patch and patch[0]) or 0}")

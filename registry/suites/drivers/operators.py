@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from registry.errors import LoadError, UnsupportedError, VerdictError
-from registry.runtime.backend import Backend
-from registry.runtime.compare import compare
-from registry.runtime.model import Model
-from registry.runtime.session import Session
+from registry.worker.backend import Backend
+from registry.worker.compare import compare
+from registry.worker.model import Model
+from registry.worker.session import Session
 
 Arrays = Mapping[str, Any]
 

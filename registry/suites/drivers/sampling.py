@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from registry.errors import MismatchError
-from registry.runtime.backend import Backend
-from registry.runtime.compare import compare
-from registry.runtime.model import Model
-from registry.runtime.session import Session
+from registry.worker.backend import Backend
+from registry.worker.compare import compare
+from registry.worker.model import Model
+from registry.worker.session import Session
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

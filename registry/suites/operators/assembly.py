@@ -5,7 +5,7 @@ A form changes how the same calculation is presented. Several join with ``+``.
     dynamic     every dimension of every input is a symbol
     fed         the weights are inputs
     folded      the inputs are weights, which leaves it all to constant folding
-    inner       another node follows, since many rewrites spare a node that writes an output
+    inner       another node follows, since many rewrites skip a node that writes an output
     exposed     every intermediate is also an output
     shared      every intermediate has a second consumer
     weights     every weight is also an output
@@ -21,8 +21,8 @@ import numpy as np
 import onnx
 from onnx import defs, helper
 
+from registry.formats.onnx.building import build_model, node
 from registry.hooks.suites import Case
-from registry.models.building import build_model, node
 from registry.suites.operators import oracle
 from registry.suites.operators.families import Sketch
 from registry.suites.operators.terms import Call, Leaf, Output, Term, cast, op
@@ -45,7 +45,7 @@ class _DtypeError(_TooOldError):
 
 
 def assemble(sketch: Sketch) -> Case | None:
-    """None if no opset allows the sketch's dtypes."""
+    """Build a sketch's case, or return None if no opset allows its dtypes."""
     for opset in range(sketch.opset, _NEWEST_OPSET + 1):
         try:
             return _Graph(sketch, opset).case()
@@ -56,7 +56,7 @@ def assemble(sketch: Sketch) -> Case | None:
 
 
 class _Graph:
-    """Each node is evaluated as it is added."""
+    """Builds a sketch at one opset, and evaluates each node as it is added."""
 
     def __init__(self, sketch: Sketch, opset: int) -> None:
         self.sketch, self.opset, self.forms = sketch, opset, sketch.form.split("+")
@@ -71,12 +71,12 @@ class _Graph:
         expected = {name: self.values[name] for name in self._output_names()}
         if "branch" in self.forms:
             expected = self._move_into_branch(expected)
-        inputs = {
-            name: (x.dtype, _symbols(name, x.ndim) if "dynamic" in self.forms else x.shape)
-            for name, x in self.inputs.items()
-        }
-        outputs = {name: (x.dtype, [None] * x.ndim) for name, x in expected.items()}
-        is_half = any(getattr(x, "dtype", None) == np.float16 for x in self.values.values())
+        inputs = {}
+        for name, array in self.inputs.items():
+            symbols = [f"{name}_{axis}" for axis in range(array.ndim)]
+            inputs[name] = array.dtype, symbols if "dynamic" in self.forms else array.shape
+        outputs = {name: (array.dtype, [None] * array.ndim) for name, array in expected.items()}
+        is_half = any(getattr(value, "dtype", None) == np.float16 for value in self.values.values())
         rtol, atol = _HALF_TOLERANCES if is_half else _TOLERANCES
         atol = max(atol, self.sketch.atol)
         return Case(
@@ -85,16 +85,22 @@ class _Graph:
             expected=expected,
             arguments={"inputs": self.inputs, "expected": expected, "rtol": rtol, "atol": atol},
             driver=_DRIVER,
-            oracle=oracle.describe(each.op_type for each in self.nodes),
+            oracle=oracle.describe(added.op_type for added in self.nodes),
             rtol=rtol,
             atol=atol,
         )
 
     def _output_names(self) -> list[str]:
-        results = [each for term in self.sketch.outputs for each in _outputs_of(term)]
+        results: list[Term] = []
+        for term in self.sketch.outputs:
+            results += _outputs_of(term)
         for term in results:
             self._add(term)
-        inner = [x for x in self.names if isinstance(x, Call) and x not in self.sketch.outputs]
+        inner = [
+            term
+            for term in self.names
+            if isinstance(term, Call) and term not in self.sketch.outputs
+        ]
         if "inner" in self.forms:
             results = [self._consumer(term) for term in results]
         if "exposed" in self.forms:
@@ -102,7 +108,9 @@ class _Graph:
         if "shared" in self.forms:
             results += [self._consumer(term) for term in inner]
         names = [self._add(term)[0] for term in results]
-        return [*names, *self.weights] if "weights" in self.forms else names
+        if "weights" in self.forms:
+            names += self.weights
+        return names
 
     def _consumer(self, term: Term) -> Term:
         dtype = self.values[self._add(term)[0]].dtype
@@ -140,13 +148,15 @@ class _Graph:
         bound: dict[str, Any] = {}
         reads = [""] * (max(operands, default=-1) + 1)
         # Terms come first, since they settle the types of the plain numbers.
-        for index, operand in sorted(operands.items(), key=lambda x: not isinstance(x[1], Term)):
+        ordered = sorted(operands.items(), key=lambda item: not isinstance(item[1], Term))
+        for index, operand in ordered:
             variable = types[min(index, len(types) - 1)]
             if isinstance(operand, Term):
                 reads[index] = self._add(operand)[0]
             else:
                 reads[index] = self._add_leaf(_literal(operand, bound.get(variable)), constant=True)
-            if isinstance(value := self.values[reads[index]], np.ndarray):
+            value = self.values[reads[index]]
+            if isinstance(value, np.ndarray):
                 bound[variable] = value.dtype
                 if _type_name(value.dtype) not in allowed.get(variable, [variable]):
                     raise _DtypeError(f"{call.operator} on {value.dtype}")
@@ -158,11 +168,11 @@ class _Graph:
 
     def _move_into_branch(self, expected: dict[str, Any]) -> dict[str, Any]:
         results = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
-            for name, x in expected.items()
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
+            for name, array in expected.items()
         ]
         body = helper.make_graph(self.nodes, "branch", [], results)
-        outer = {f"if_{name}": x for name, x in expected.items()}
+        outer = {f"if_{name}": array for name, array in expected.items()}
         condition = self._add_leaf(np.array(True), constant=False)
         self.nodes = [node("If", [condition], list(outer), then_branch=body, else_branch=body)]
         return outer
@@ -170,10 +180,6 @@ class _Graph:
 
 def _outputs_of(term: Term) -> Iterable[Term]:
     return map(term.output, range(term.outputs)) if isinstance(term, Call) else [term]
-
-
-def _symbols(name: str, rank: int) -> list[str]:
-    return [f"{name}_{axis}" for axis in range(rank)]
 
 
 def _literal(value: Any, dtype: Any) -> Any:
@@ -187,7 +193,7 @@ def _literal(value: Any, dtype: Any) -> Any:
 
 @cache
 def _signature(operator: str, opset: int) -> tuple[dict[str, str], set[str], dict[str, list[str]]]:
-    """The inputs' type variables by name, the attributes, and what each variable may stand for."""
+    """Return the inputs' type variables by name, the attributes, and each variable's types."""
     try:
         schema = defs.get_schema(operator, opset)
     except defs.SchemaError:
@@ -195,9 +201,9 @@ def _signature(operator: str, opset: int) -> tuple[dict[str, str], set[str], dic
     if schema.deprecated:
         raise _TooOldError(operator)
     return (
-        {each.name: each.type_str for each in schema.inputs},
+        {slot.name: slot.type_str for slot in schema.inputs},
         set(schema.attributes),
-        {each.type_param_str: list(each.allowed_type_strs) for each in schema.type_constraints},
+        {rule.type_param_str: list(rule.allowed_type_strs) for rule in schema.type_constraints},
     )
 
 

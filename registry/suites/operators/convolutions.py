@@ -117,7 +117,7 @@ def dropped_window(name: str) -> Graph:
 
 @family("maxpool/indices", attributes=_GEOMETRIES[:3], dtype=["float32", "int8"])
 def max_indices(attributes: Attributes, dtype: str) -> Graph:
-    distinct = [x * 37 % 101 - 90 for x in range(100)]
+    distinct = [place * 37 % 101 - 90 for place in range(100)]
     return op.MaxPool(
         fed((2, 2, 5, 5), dtype, distinct), kernel_shape=[3, 3], outputs=2, **attributes
     )
@@ -163,9 +163,9 @@ def global_pool(name: str, shape: Shape) -> Graph:
 def padded(
     name: str, padding: Attributes, pads: list[int], attributes: Attributes, between: str | None
 ) -> Graph:
-    if ("count_include_pad" in attributes and name != "AveragePool") or (
-        "ceil_mode" in attributes and name == "Conv"
-    ):
+    if "count_include_pad" in attributes and name != "AveragePool":
+        return None
+    if "ceil_mode" in attributes and name == "Conv":
         return None
     x = op.Pad(fed(_IMAGE, "float64" if between else "float32", "negative"), pads, **padding)
     return _window(name, cast(x, "float32") if between else x, **attributes)
@@ -209,7 +209,9 @@ def conv_then(then: str, dtype: str, group: int) -> Graph:
     y = _conv(fed(_IMAGE, dtype, "small"), (4, 4 // group, 2, 2), dtype, group=group)
     if then == "BatchNormalization":
         return batch_norm(y, 4, dtype, epsilon=0.5)
-    return op[then](y, const((4, 1, 1), dtype)) if then in ("Add", "Mul") else activation(then, y)
+    if then in ("Add", "Mul"):
+        return op[then](y, const((4, 1, 1), dtype))
+    return activation(then, y)
 
 
 @family("convtranspose-batchnormalization/group={group}", group=[1, 2])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from registry.models.formulas.general import REDUCTIONS
+from registry.formats.onnx.formulas.general import REDUCTIONS
 from registry.suites.operators.elementwise import DOMAINS, UNARY
 from registry.suites.operators.families import Graph, family
 from registry.suites.operators.indexing import END
@@ -28,7 +28,10 @@ def _with_itself(name: str, x: Leaf) -> Term:
 
 
 _ANY_RANK: dict[str, Use] = {
-    **{x: partial(_with_itself, x) for x in ("Add", "Mul", "Div", "Pow", "Max", "Less", "PRelu")},
+    **{
+        name: partial(_with_itself, name)
+        for name in ("Add", "Mul", "Div", "Pow", "Max", "Less", "PRelu")
+    },
     "Cast": lambda x: cast(x, "int32"),
     "Dropout": op.Dropout,
     "Einsum": lambda x: op.Einsum(x, equation="{0}->{0}".format("ij"[: len(x.shape)])),
@@ -46,8 +49,8 @@ _ANY_RANK: dict[str, Use] = {
 }
 # Along the last axis, which has three elements.
 _ALONG_AN_AXIS: dict[str, Use] = {
-    **{x: partial(op[x], axes=[-1]) for x in REDUCTIONS},
-    **{x: partial(op[x], axis=-1) for x in ("ArgMax", "ArgMin", "Softmax", "LogSoftmax")},
+    **{name: partial(op[name], axes=[-1]) for name in REDUCTIONS},
+    **{name: partial(op[name], axis=-1) for name in ("ArgMax", "ArgMin", "Softmax", "LogSoftmax")},
     "Compress": lambda x: op.Compress(x, [True, False, True], axis=-1),
     "Concat": lambda x: op.Concat(x, x, axis=-1),
     "CumSum": lambda x: op.CumSum(x, -1),
@@ -67,7 +70,10 @@ _ALONG_AN_AXIS: dict[str, Use] = {
     "Unique": op.Unique,
 }
 _ON_IMAGES: dict[str, Use] = {
-    **{x: partial(op[x], kernel_shape=[2, 2]) for x in ("MaxPool", "AveragePool", "LpPool")},
+    **{
+        name: partial(op[name], kernel_shape=[2, 2])
+        for name in ("MaxPool", "AveragePool", "LpPool")
+    },
     "BatchNormalization": lambda x: batch_norm(x, 4),
     "Conv": lambda x: op.Conv(x, const((2, 4, 3, 3))),
     "ConvTranspose": lambda x: op.ConvTranspose(x, const((4, 2, 3, 3))),
@@ -130,10 +136,8 @@ def no_columns(name: str) -> Graph:
     ],
 )
 def one_nan(name: str) -> Graph:
-    x = fed(
-        (2, 4, 4, 4) if name in _ON_IMAGES else (7, 3), values=[1, math.nan, *[-2, 0.5, 3] * 42]
-    )
-    return _USES.get(name, op[name])(x)
+    shape = (2, 4, 4, 4) if name in _ON_IMAGES else (7, 3)
+    return _USES.get(name, op[name])(fed(shape, values=[1, math.nan, *[-2, 0.5, 3] * 42]))
 
 
 @family(

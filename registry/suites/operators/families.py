@@ -24,7 +24,7 @@ class Sketch:
     outputs: list[Term]
     form: str
     opset: int
-    """The lowest to try."""
+    """The lowest opset to try."""
     atol: float
 
 
@@ -38,7 +38,8 @@ class Family:
     def sketches(self) -> Iterator[Sketch]:
         for name, arguments in self._rows():
             form, opset = arguments.pop("form", "plain"), arguments.pop("opset", BASE_OPSET)
-            if (graph := self.write(**arguments)) is not None:
+            graph = self.write(**arguments)
+            if graph is not None:
                 outputs = graph if isinstance(graph, list) else [graph]
                 yield Sketch(name.lower(), outputs, form, opset, self.atol)
 
@@ -51,16 +52,17 @@ class Family:
             yield title, row | usual
             for key in usual:
                 for value in self.tables[key][1:]:
-                    speaks = key == "form" or (isinstance(value, dict) and value)
-                    change = _label(value) if speaks else f"{key}={_label(value)}"
+                    needs_no_key = key == "form" or (isinstance(value, dict) and value)
+                    change = _label(value) if needs_no_key else f"{key}={_label(value)}"
                     yield f"{title}/{change}", row | usual | {key: value}
 
 
 def family(
     title: str, *, atol: float = 0, **tables: Sequence[Any]
 ) -> Callable[[Callable[..., Graph]], Family]:
-    """Tables named in the title are crossed. The others vary one at a time, from their first row.
+    """Make a family from a function and tables of its arguments.
 
+    Tables named in the title are crossed. The others vary one at a time, from their first row.
     The tables ``form`` (see ``assembly.py``) and ``opset`` are not passed to the function.
     """
     return lambda write: Family(title, write, tables, atol)

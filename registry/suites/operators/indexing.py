@@ -1,5 +1,6 @@
 """Operators that pick, place or rearrange elements."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _FORMS = [*SHAPED, "fed", "folded"]
     form=["inner", "inner+dynamic", "fed"],
 )
 def slices(cut: list[int]) -> Graph:
-    return op.Slice(fed(_BLOCK), *([x] for x in cut))
+    return op.Slice(fed(_BLOCK), *([bound] for bound in cut))
 
 
 @family(
@@ -51,7 +52,7 @@ def gather(axis: int, indices: Shape, index_type: str, numbers: Numbers) -> Grap
     form=["plain", "fed"],
 )
 def gather_elements(axis: int, index_type: str) -> Graph:
-    shape = tuple(2 if each == axis % 3 else size for each, size in enumerate(_BLOCK))
+    shape = tuple(2 if place == axis % 3 else size for place, size in enumerate(_BLOCK))
     return op.GatherElements(fed(_BLOCK), const(shape, index_type, [-1, 0, 2, -3, 1]), axis=axis)
 
 
@@ -96,9 +97,8 @@ def scatter(name: str, reduction: str | None, dtype: str) -> Graph:
     form=_FORMS,
 )
 def pad(mode: str, pads: list[int], numbers: Numbers) -> Graph:
-    return op.Pad(
-        fed(_BLOCK, *numbers), pads, constant_value=3 if mode == "constant" else None, mode=mode
-    )
+    filler = 3 if mode == "constant" else None
+    return op.Pad(fed(_BLOCK, *numbers), pads, constant_value=filler, mode=mode)
 
 
 @family("pad/{mode}+axes={axes}", mode=["constant", "wrap"], axes=[[1, 2], [-1, 0]], opset=[19])
@@ -107,29 +107,25 @@ def pad_axes(mode: str, axes: list[int]) -> Graph:
 
 
 _MOVES: list[tuple[str, Attributes]] = [
-    *(("Reshape", {"shape": x}) for x in ([0, -1], [-1], [2, 0, 0, -1])),
-    *(("Flatten", {"axis": x}) for x in (0, -1, 4)),
-    *(("Squeeze", {"axes": x}) for x in (None, [-3])),
-    *(("Unsqueeze", {"axes": x}) for x in ([0], [-1, 1], [5, 2])),
-    *(("Expand", {"shape": x}) for x in ([1], [2, 1, 5, 1, 1], [3, 1, 4])),
-    *(("Tile", {"repeats": x}) for x in ([1, 1, 1, 1], [2, 3, 1, 2], [1, 0, 1, 1])),
-    *(("Transpose", {"perm": x}) for x in (None, [0, 2, 3, 1], [1, 0, 2, 3])),
-    *(
-        ("Shape", x)
-        for x in (
-            {"start": -2},
-            {"start": 1, "end": -1},
-            {"start": -9, "end": 9},
-            {"start": 3, "end": 1},
-        )
-    ),
-    *(("Trilu", {"k": k, "upper": upper}) for k in (0, -1, 9) for upper in (0, 1)),
+    *(("Reshape", {"shape": shape}) for shape in ([0, -1], [-1], [2, 0, 0, -1])),
+    *(("Flatten", {"axis": axis}) for axis in (0, -1, 4)),
+    *(("Squeeze", {"axes": axes}) for axes in (None, [-3])),
+    *(("Unsqueeze", {"axes": axes}) for axes in ([0], [-1, 1], [5, 2])),
+    *(("Expand", {"shape": shape}) for shape in ([1], [2, 1, 5, 1, 1], [3, 1, 4])),
+    *(("Tile", {"repeats": repeats}) for repeats in ([1, 1, 1, 1], [2, 3, 1, 2], [1, 0, 1, 1])),
+    *(("Transpose", {"perm": perm}) for perm in (None, [0, 2, 3, 1], [1, 0, 2, 3])),
+    ("Shape", {"start": -2}),
+    ("Shape", {"start": 1, "end": -1}),
+    ("Shape", {"start": -9, "end": 9}),
+    ("Shape", {"start": 3, "end": 1}),
+    *(("Trilu", {"k": k, "upper": upper}) for k, upper in product((0, -1, 9), (0, 1))),
 ]
 
 
 @family("{move}", move=_MOVES, form=SHAPED)
 def rearrange(move: tuple[str, Attributes]) -> Graph:
-    return op[move[0]](fed((2, 1, 3, 4)), **move[1])
+    name, attributes = move
+    return op[name](fed((2, 1, 3, 4)), **attributes)
 
 
 @family(
@@ -140,7 +136,8 @@ def rearrange(move: tuple[str, Attributes]) -> Graph:
     form=SHAPED,
 )
 def concat(axis: int, sizes: list[int], numbers: Numbers) -> Graph:
-    return op.Concat(*(fed((3, n) if axis else (n, 3), *numbers) for n in sizes), axis=axis)
+    shapes = [(3, size) if axis else (size, 3) for size in sizes]
+    return op.Concat(*(fed(shape, *numbers) for shape in shapes), axis=axis)
 
 
 @family(
@@ -182,7 +179,8 @@ def one_hot(axis: int, indices: list[int]) -> Graph:
     form=["plain", "folded"],
 )
 def ranges(steps: tuple[str, list[Any]]) -> Graph:
-    return op.Range(*(fed((), steps[0], x) for x in steps[1]))
+    dtype, bounds = steps
+    return op.Range(*(fed((), dtype, bound) for bound in bounds))
 
 
 @family(

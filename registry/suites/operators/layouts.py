@@ -11,8 +11,8 @@ _PERM, _INVERSE = [0, 3, 1, 2], [0, 2, 3, 1]
 _PADS = [0, 1, 0, 2, 0, 0, 1, 1]
 # Each gets a tensor of shape (2, 4, 1, 3), and keeps its rank.
 _SAME_RANK: dict[str, Callable[[Term], Term]] = {
-    **{x: partial(op[x], axis=1) for x in ("Softmax", "LogSoftmax", "Hardmax", "ArgMax")},
-    **{x: partial(op[x], axes=[1, -1]) for x in ("ReduceSum", "ReduceMean", "ReduceMax")},
+    **{name: partial(op[name], axis=1) for name in ("Softmax", "LogSoftmax", "Hardmax", "ArgMax")},
+    **{name: partial(op[name], axes=[1, -1]) for name in ("ReduceSum", "ReduceMean", "ReduceMax")},
     "Add": lambda x: x + const((4, 1, 1)),
     "Cast": lambda x: cast(x, "int32"),
     "Clip": lambda x: op.Clip(x, -1, 1),
@@ -158,6 +158,5 @@ def computed_shape(picks: list[int], source: str) -> Graph:
 )
 def shuffle(perm: list[int]) -> Graph:
     blocks = op.Reshape(fed((1, 8, 3, 3)), [1, 2, 2, 2, 3, 3])
-    return op.Reshape(
-        op.Transpose(blocks, perm=perm), [1, 8, 3, 3] if perm[1] == 2 else [1, 2, 6, 6]
-    )
+    shape = [1, 8, 3, 3] if perm[1] == 2 else [1, 2, 6, 6]
+    return op.Reshape(op.Transpose(blocks, perm=perm), shape)

@@ -72,7 +72,9 @@ def matmul_add(shape: Shape, bias: Shape, dtype: str) -> Graph:
 
 @family("add-matmul/{shapes}", shapes=_OPERANDS[2:13])
 def bias_first(shapes: Pair) -> Graph:
-    return const(shapes[1][-1:] if shapes[1][1:] else (1,)) + fed(shapes[0]) @ const(shapes[1])
+    left, right = shapes
+    bias = right[-1:] if len(right) > 1 else (1,)
+    return const(bias) + fed(left) @ const(right)
 
 
 @family(
@@ -102,10 +104,8 @@ def dense_layer(name: str, shape: Shape) -> Graph:
     form=["inner"],
 )
 def gemm_activation(name: str, dtype: str) -> Graph:
-    return activation(
-        name,
-        op.Gemm(fed((3, 4), dtype, "small"), const((4, 5), dtype), const((5,), dtype), alpha=0.5),
-    )
+    a, b, c = fed((3, 4), dtype, "small"), const((4, 5), dtype), const((5,), dtype)
+    return activation(name, op.Gemm(a, b, c, alpha=0.5))
 
 
 @family(
@@ -202,9 +202,11 @@ def matmul_batch_norm(shape: Shape, between: str | None, epsilon: float | None) 
     form=SHAPED[::-1],
 )
 def einsum(equation: str, size: int) -> Graph:
+    if size != 3 and "j" not in equation:
+        return None
     operands = equation.partition("->")[0].replace("...", "b").split(",")
     shapes = [tuple(size if axis == "j" else 3 for axis in axes) for axes in operands]
-    return op.Einsum(*map(fed, shapes), equation=equation) if size == 3 or "j" in equation else None
+    return op.Einsum(*map(fed, shapes), equation=equation)
 
 
 @family("det/{shape}", shape=[(3, 3), (2, 2, 2), (1, 1)])

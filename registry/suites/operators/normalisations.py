@@ -4,6 +4,7 @@ The spelt-out ones come with near misses, which a fusion must leave alone.
 """
 
 import math
+from itertools import product
 
 from registry.suites.operators.families import CHAIN, Graph, family
 from registry.suites.operators.terms import (
@@ -73,7 +74,10 @@ def large_mean(name: str) -> Graph:
 @family(
     "{use}",
     use=[
-        *(("LpNormalization", {"axis": axis, "p": p}) for axis in (1, -1) for p in (1, 2)),
+        *(
+            ("LpNormalization", {"axis": axis, "p": order})
+            for axis, order in product((1, -1), (1, 2))
+        ),
         ("LRN", {"size": 3, "alpha": 0.5}),
         ("LRN", {"size": 5, "alpha": 0.5, "beta": 0.5, "bias": 2.0}),
         ("MeanVarianceNormalization", {"axes": [0, 2, 3]}),
@@ -107,9 +111,8 @@ def rms_norm(axis: int, dtype: str) -> Graph:
 def _normalised(
     x: Term, axes: list[int] | None = None, power: int = 2, epsilon: float = 0.25, keepdims: int = 1
 ) -> Term:
-    return x / op.Sqrt(
-        op.ReduceMean(op.Pow(x, power), axes=axes or [-1], keepdims=keepdims) + epsilon
-    )
+    variance = op.ReduceMean(op.Pow(x, power), axes=axes or [-1], keepdims=keepdims)
+    return x / op.Sqrt(variance + epsilon)
 
 
 @family(
@@ -135,11 +138,14 @@ def spelt_out(
 ) -> Graph:
     outer, inner = dtypes
     x: Term = fed((4, 4, 4), outer)
-    x = x if inner == outer else cast(x, inner)
+    if inner != outer:
+        x = cast(x, inner)
     if name == "layernorm":
         x = x - op.ReduceMean(x, axes=axes, keepdims=keepdims)
     y = _normalised(x, axes, power, epsilon, keepdims)
-    y = (y if inner == outer else cast(y, outer)) * const(scale, outer)
+    if inner != outer:
+        y = cast(y, outer)
+    y = y * const(scale, outer)
     return y + const(scale, outer) if name == "layernorm" else y
 
 
@@ -153,8 +159,10 @@ def spelt_out(
     form=CHAIN,
 )
 def skip_layer_norm(skip: Shape, bias: Shape | None, axis: int, shift: bool, dtype: str) -> Graph:
-    x = fed(_CUBE, dtype)
-    total = (x + const(bias, dtype) if bias else x) + fed(skip, dtype)
+    x: Term = fed(_CUBE, dtype)
+    if bias:
+        x = x + const(bias, dtype)
+    total = x + fed(skip, dtype)
     scale, offset = (const(_CUBE[axis:], dtype) for _ in range(2))
     return op.LayerNormalization(total, scale, B=offset if shift else None, axis=axis, epsilon=0.25)
 
@@ -185,7 +193,9 @@ def embedding(positions: list[int], ids: list[int]) -> Graph:
     atol=1e-3,
 )
 def gelu(curve: str, order: str, half: float, one: int, bias: Shape | None, dtype: str) -> Graph:
-    x = fed(_CUBE, dtype) + const(bias, dtype) if bias else fed(_CUBE, dtype)
+    x: Term = fed(_CUBE, dtype)
+    if bias:
+        x = x + const(bias, dtype)
     if curve == "erf":
         gate = op.Erf(x / math.sqrt(2)) + one
     else:
@@ -202,7 +212,8 @@ def gelu(curve: str, order: str, half: float, one: int, bias: Shape | None, dtyp
 )
 def swish(factor: float | None, numbers: Numbers, shape: Shape) -> Graph:
     x = fed(_CUBE, *numbers)
-    return x * op.Sigmoid(x * const(shape, numbers[0], factor) if factor else x)
+    scaled = x * const(shape, numbers[0], factor) if factor else x
+    return x * op.Sigmoid(scaled)
 
 
 @family(

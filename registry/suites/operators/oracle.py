@@ -1,4 +1,4 @@
-"""What one node should give: by a formula where there is one, else by ONNX's reference evaluator.
+"""Work out one node's outputs, by a formula if there is one, else by ONNX's reference evaluator.
 
 Floats are worked out in float64 and rounded once, so the oracle adds no error of its own.
 """
@@ -13,7 +13,7 @@ import onnx
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from registry.models.formulas import FORMULAS
+from registry.formats.onnx.formulas import FORMULAS
 
 # Their results depend on their operands' own precision, or on a subgraph's declared types.
 _KEEP_PRECISION = {"Cast", "CastLike", "DynamicQuantizeLinear", "If", "Loop", "Scan"}
@@ -23,7 +23,7 @@ def evaluate(
     node: onnx.NodeProto, values: Mapping[str, Any], attributes: Mapping[str, Any], opset: int
 ) -> list[Any]:
     operands = {name: values[name] for name in node.input if name}
-    floats = {name: x.dtype for name, x in operands.items() if _is_float(x)}
+    floats = {name: value.dtype for name, value in operands.items() if _is_float(value)}
     widen = bool(floats) and node.op_type not in _KEEP_PRECISION and "Sequence" not in node.op_type
     if widen:
         operands |= {name: operands[name].astype(np.float64) for name in floats}
@@ -33,15 +33,15 @@ def evaluate(
             results = result[: len(node.output)] if isinstance(result, tuple) else [result]
         else:
             results = _reference(node, operands, opset)
-        tensors = [x if isinstance(x, list) else np.asarray(x) for x in results]
+        tensors = [value if isinstance(value, list) else np.asarray(value) for value in results]
         if not widen:
             return tensors
         dtype = next(iter(floats.values()))
-        return [np.asarray(x, dtype) if _is_float(x) else x for x in tensors]
+        return [np.asarray(value, dtype) if _is_float(value) else value for value in tensors]
 
 
 def describe(operators: Iterable[str]) -> str:
-    sources = {"numpy" if x in FORMULAS else "ONNX's reference evaluator" for x in operators}
+    sources = {"numpy" if name in FORMULAS else "ONNX's reference evaluator" for name in operators}
     return " and ".join(sorted(sources))
 
 
@@ -49,8 +49,10 @@ def _reference(node: onnx.NodeProto, operands: dict[str, Any], opset: int) -> An
     if node.op_type in ("CenterCropPad", "Resize"):
         # Older evaluators misread these operators' negative axes.
         node = deepcopy(node)
-        for axes in (each.ints for each in node.attribute if each.name == "axes"):
-            axes[:] = [axis % operands[node.input[0]].ndim for axis in axes]
+        rank = operands[node.input[0]].ndim
+        for attribute in node.attribute:
+            if attribute.name == "axes":
+                attribute.ints[:] = [axis % rank for axis in attribute.ints]
     inputs = list(map(helper.make_empty_tensor_value_info, operands))
     outputs = list(map(helper.make_empty_tensor_value_info, node.output))
     graph = helper.make_graph([node], "node", inputs, outputs)

@@ -26,9 +26,9 @@ def _pair(x: Term, point: Point, step: float = _STEP) -> Term:
 
 
 def _weights(shape: Shape, axis: int | None = None, dtype: str = "int8") -> Term:
-    each = () if axis is None else (shape[axis],)
-    scale = const(each, values=[1 / 64, 1 / 32, 1 / 128])
-    zero = const(each, dtype, 0 if dtype == "int8" else 9)
+    scale_shape = () if axis is None else (shape[axis],)
+    scale = const(scale_shape, values=[1 / 64, 1 / 32, 1 / 128])
+    zero = const(scale_shape, dtype, 0 if dtype == "int8" else 9)
     return op.DequantizeLinear(const(shape, dtype), scale, zero, axis=axis)
 
 
@@ -40,9 +40,10 @@ def _weights(shape: Shape, axis: int | None = None, dtype: str = "int8") -> Term
     form=["plain", "weights", "folded"],
 )
 def quantise(point: Point, values: str, axis: int | None) -> Graph:
-    each = () if axis is None else ((3, 19)[axis],)
-    scale = const(each, values=[1, 0.5] if values == "halves" else 0.25)
-    return op.QuantizeLinear(fed((3, 19), values=values), scale, const(each, *point), axis=axis)
+    scale_shape = () if axis is None else ((3, 19)[axis],)
+    scale = const(scale_shape, values=[1, 0.5] if values == "halves" else 0.25)
+    zero = const(scale_shape, *point)
+    return op.QuantizeLinear(fed((3, 19), values=values), scale, zero, axis=axis)
 
 
 @family(
@@ -52,13 +53,9 @@ def quantise(point: Point, values: str, axis: int | None) -> Graph:
     form=["plain", "folded"],
 )
 def dequantise(point: Point, axis: int | None) -> Graph:
-    each = () if axis is None else ((3, 19)[axis],)
-    return op.DequantizeLinear(
-        fed((3, 19), point[0], "limits"),
-        const(each, values="positive"),
-        const(each, *point),
-        axis=axis,
-    )
+    scale_shape = () if axis is None else ((3, 19)[axis],)
+    scale, zero = const(scale_shape, values="positive"), const(scale_shape, *point)
+    return op.DequantizeLinear(fed((3, 19), point[0], "limits"), scale, zero, axis=axis)
 
 
 @family("{name}/blocks", name=["QuantizeLinear", "DequantizeLinear"], columns=[8, 7])
@@ -103,7 +100,10 @@ _BETWEEN: dict[str, Callable[[Term, Point], Term]] = {
     "Where": lambda x, point: op.Where(fed(_IMAGE, "bool"), x, _pair(fed(_IMAGE), point, 0.125)),
 }
 _ALONE: dict[str, Callable[[Term], Term]] = {
-    **{x: op[x] for x in ("Relu", "Sigmoid", "Softmax", "GlobalAveragePool", "Transpose", "Abs")},
+    **{
+        name: op[name]
+        for name in ("Relu", "Sigmoid", "Softmax", "GlobalAveragePool", "Transpose", "Abs")
+    },
     "AveragePool": partial(
         op.AveragePool, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2], ceil_mode=1
     ),
@@ -130,7 +130,8 @@ _ALONE: dict[str, Callable[[Term], Term]] = {
 )
 def unit(name: str, point: Point, step: float) -> Graph:
     x = _pair(fed(_IMAGE), point)
-    return _pair(_ALONE[name](x) if name in _ALONE else _BETWEEN[name](x, point), point, step)
+    y = _ALONE[name](x) if name in _ALONE else _BETWEEN[name](x, point)
+    return _pair(y, point, step)
 
 
 @family(
@@ -152,11 +153,9 @@ def clamped(name: str, point: Point, step: float) -> Graph:
     opset=[13, 21],
 )
 def propagated(name: str, axis: int | None) -> Graph:
-    each = () if axis is None else (4,)
-    x = op.DequantizeLinear(
-        fed(_IMAGE, "int8"), const(each, values="positive"), const(each, "int8"), axis=axis
-    )
-    return _ALONE[name](x)
+    scale_shape = () if axis is None else (4,)
+    scale, zero = const(scale_shape, values="positive"), const(scale_shape, "int8")
+    return _ALONE[name](op.DequantizeLinear(fed(_IMAGE, "int8"), scale, zero, axis=axis))
 
 
 @family(
@@ -179,10 +178,15 @@ def layer(name: str, point: Point, weights: str, bias: str | None, then: str | N
         "per-channel": _weights(shape, axis=int(name != "Conv")),
         "float32": _pair(const(shape, values="small"), ("int8", 0), 1 / 32),
     }[weights]
-    whole = op.DequantizeLinear(const((4,), "int32", [900, -2000, 35]), _STEP / 64)
-    biases = [whole if bias == "int32" else const((4,))] if bias else []
+    biases: list[Term] = []
+    if bias == "int32":
+        biases.append(op.DequantizeLinear(const((4,), "int32", [900, -2000, 35]), _STEP / 64))
+    elif bias:
+        biases.append(const((4,)))
     y = op.Add(x @ w, *biases) if name == "MatMul" and biases else op[name](x, w, *biases)
-    return _pair(op.Relu(y) if then == "relu" else y, point) if then else y
+    if then == "relu":
+        y = op.Relu(y)
+    return _pair(y, point) if then else y
 
 
 @family(

@@ -1,6 +1,6 @@
 """Operators that combine or rank the elements along an axis."""
 
-from registry.models.formulas.general import REDUCTIONS
+from registry.formats.onnx.formulas.general import REDUCTIONS
 from registry.suites.operators.families import SHAPED, Graph, family
 from registry.suites.operators.terms import Attributes, Numbers, Shape, const, fed, op
 
@@ -170,7 +170,8 @@ def steep_softmax(name: str, numbers: Numbers) -> Graph:
     shape=[(2, 2051), (1, 515, 9), (67, 3, 33)],
 )
 def long_axes(name: str, shape: Shape) -> Graph:
-    return op[name](fed(shape), **({"axes": [1]} if name in REDUCTIONS else {"axis": 1}))
+    along = {"axes": [1]} if name in REDUCTIONS else {"axis": 1}
+    return op[name](fed(shape), **along)
 
 
 @family(

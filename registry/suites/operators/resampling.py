@@ -19,7 +19,7 @@ def resize(mode: str, coordinates: str, target: Attributes) -> Graph:
 @family(
     "resize/{attributes}",
     attributes=[
-        *({"nearest_mode": x} for x in ("floor", "ceil", "round_prefer_ceil")),
+        *({"nearest_mode": mode} for mode in ("floor", "ceil", "round_prefer_ceil")),
         {"mode": "linear", "antialias": 1},
         {"mode": "cubic", "antialias": 1},
         {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
@@ -29,11 +29,9 @@ def resize(mode: str, coordinates: str, target: Attributes) -> Graph:
     scales=[[0.5, 0.25], [2.0, 4.0]],
 )
 def resize_options(attributes: Attributes, scales: list[float]) -> Graph:
-    return op.Resize(
-        fed((1, 1, 4, 4)),
-        scales=scales if "axes" in attributes else [1.0, 1.0, *scales],
-        **attributes,
-    )
+    if "axes" not in attributes:
+        scales = [1.0, 1.0, *scales]
+    return op.Resize(fed((1, 1, 4, 4)), scales=scales, **attributes)
 
 
 @family(

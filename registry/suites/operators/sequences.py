@@ -17,9 +17,10 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
     form=[*SHAPED, "fed"],
 )
 def recurrent(name: str, direction: str, shape: Shape, given: str, **options: int) -> Graph:
-    ways, hidden = 1 + (direction == "bidirectional"), 5
+    hidden = 5
+    ways = 2 if direction == "bidirectional" else 1
     rows = hidden * _GATES[name]
-    states = ["initial_h", "initial_c"][: 1 + (name == "LSTM")]
+    states = ["initial_h", "initial_c"] if name == "LSTM" else ["initial_h"]
     extras = {state: fed((ways, shape[1], hidden), values="small") for state in states}
     extras["B"] = const((ways, 2 * rows), values="small")
     return op[name](

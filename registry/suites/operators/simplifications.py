@@ -72,11 +72,8 @@ def cancelling(name: str) -> Graph:
     form=["plain", "inner", "exposed", "shared"],
 )
 def reciprocal(dtype: str, one: int, shape: Shape) -> Graph:
-    return (
-        const(shape, dtype, one)
-        / fed(_SHAPE, dtype, [2, -3, 1, 5])
-        * fed(_SHAPE, dtype, "above-one")
-    )
+    inverse = const(shape, dtype, one) / fed(_SHAPE, dtype, [2, -3, 1, 5])
+    return inverse * fed(_SHAPE, dtype, "above-one")
 
 
 @family(
@@ -142,9 +139,12 @@ def settled_choice(condition: bool, shape: Shape) -> Graph:
 @family(
     "cast-cast/{dtypes}",
     dtypes=[
-        *(["float32", x, "float32"] for x in ("int32", "int8", "bool", "float16", "float64")),
-        *(["int64", x, "int64"] for x in ("int32", "uint8", "bool", "float32")),
-        *(["int32", x, "float32"] for x in ("int8", "uint32", "bool")),
+        *(
+            ["float32", middle, "float32"]
+            for middle in ("int32", "int8", "bool", "float16", "float64")
+        ),
+        *(["int64", middle, "int64"] for middle in ("int32", "uint8", "bool", "float32")),
+        *(["int32", middle, "float32"] for middle in ("int8", "uint32", "bool")),
         ["float16", "int32", "float16"],
         ["float16", "float32", "int32"],
         ["float32", "bool", "int64"],
@@ -219,10 +219,8 @@ def lookalikes(twins: tuple[str, str, list[Any]]) -> Graph:
 )
 def filled_twins(dtype: str) -> Graph:
     shape = op.Shape(op.NonZero(fed(_SHAPE)))
-    values = (
-        helper.make_tensor("", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [1], [x])
-        for x in (1, 2)
-    )
+    element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    values = [helper.make_tensor("", element_type, [1], [number]) for number in (1, 2)]
     return [op.ConstantOfShape(shape, value=value) for value in values]
 
 
@@ -270,8 +268,10 @@ def two_slices(cuts: list[list[int]], joined: str) -> Graph:
 
     x = op.Abs(fed((2, 6)))
     first = cut(x, *cuts[0])
-    both = [first, cut(first if joined == "in-turn" else x, *cuts[1])]
-    return {"side-by-side": both, "in-turn": both[1:]}.get(joined) or op.Concat(*both, axis=1)
+    if joined == "in-turn":
+        return cut(first, *cuts[1])
+    both = [first, cut(x, *cuts[1])]
+    return op.Concat(*both, axis=1) if joined == "concat" else both
 
 
 @family(
@@ -291,10 +291,6 @@ def rejoined(order: list[int], axis: int) -> Graph:
 
 @family("pad-pad/{modes}", modes=[["constant"] * 2, ["edge", "constant"], ["reflect"] * 2])
 def two_pads(modes: list[str]) -> Graph:
-    inner = op.Pad(
-        fed((3, 3)),
-        [1, 0, 1, 1],
-        constant_value=2 if modes[0] == "constant" else None,
-        mode=modes[0],
-    )
+    filler = 2 if modes[0] == "constant" else None
+    inner = op.Pad(fed((3, 3)), [1, 0, 1, 1], constant_value=filler, mode=modes[0])
     return op.Pad(inner, [1, 1, 0, 1], mode=modes[1])

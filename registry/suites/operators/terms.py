@@ -94,7 +94,7 @@ def cast(x: Term, dtype: str) -> Call:
 
 
 def activation(name: str, x: Term) -> Call:
-    """Any unary operator, with arguments that a fusion could lose."""
+    """Apply a unary operator, with arguments that a faulty fusion could lose."""
     options: dict[str, Attributes] = {
         "Clip": {"min": -1, "max": 2},
         "Elu": {"alpha": 0.5},

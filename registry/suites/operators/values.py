@@ -60,7 +60,7 @@ def _on_grid(leaf: Leaf, dtype: np.dtype[Any], random: np.random.Generator) -> N
 def _pool(kind: str, dtype: np.dtype[Any]) -> list[Any]:
     if kind == "large":
         large = _LARGE[dtype.itemsize]
-        return large if dtype.kind == "u" else [*large, *(-x for x in large)]
+        return large if dtype.kind == "u" else [*large, *(-value for value in large)]
     if kind == "limits":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         return [low, high, low + 1, high - 1, 0, 1, high // 2, high // 2 + 1]

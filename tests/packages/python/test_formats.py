@@ -9,13 +9,13 @@ from packaging.version import Version
 
 from registry.errors import InputError, RegistryError, UnavailableError
 from registry.packages.http import Page
-from registry.packages.python.lock import Lock, lock_path, parse_lock, render_lock
-from registry.packages.python.manifest import read_manifest
 from registry.packages.python.pages import parse_page, wheels_in
-from registry.packages.python.project import BUNDLED_MANIFEST, bundled_lock
-from registry.packages.python.versions import parse_target, pick_versions
 from registry.packages.python.wheels import pythons_of
 from registry.packages.resolving import resolve
+from registry.project.lock import Lock, lock_path, parse_lock, render_lock
+from registry.project.manifest import read_manifest
+from registry.project.project import BUNDLED_MANIFEST, bundled_lock
+from registry.project.targets import parse_target, pick_versions
 from tests.helpers.cli import registry_json
 
 CLEAN = """\
@@ -92,15 +92,14 @@ def test_a_fault_in_the_manifest_is_named_with_its_line(tmp_path, old, new, line
 
 
 def test_an_oversized_manifest_is_refused(tmp_path):
-    with pytest.raises(InputError, match="limit of 1 MiB"):
-        read(tmp_path, "#" * 2**21)
+    with pytest.raises(InputError, match="limit of 16 MiB"):
+        read(tmp_path, "#" * (2**24 + 1))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
         ("version = 1\n", "version = 2\n", "format 2 is newer"),
-        pytest.param("version = 1\n", f"version = 0x{'f' * 5000}\n", "too long", id="hex"),
         ("[packages.wheels]", '[packages.wheels]\n"\\u0000" = "bytes"', "malformed wheel tag"),
         ('"sha256:', '"md5:', "malformed SHA-256 hash"),
         ('name = "numpy"', 'name = "--index-url=x"', "malformed name"),

@@ -9,7 +9,7 @@ import uv
 
 import registry
 from registry.errors import ConflictError
-from registry.packages.python.lock import read_lock
+from registry.project.lock import read_lock
 from tests.helpers.index import serving
 
 
@@ -255,10 +255,12 @@ def test_init_writes_a_manifest_that_resolves_and_never_overwrites(toy):
     toy.release("1.0")
     model = toy.model('a "quoted" name.onnx')
     assert toy.run("init", model, "--backend", "toy").returncode == 0
-    assert tomllib.loads((toy.folder / "registry.toml").read_text())["models"] == [{"path": model}]
+    assert tomllib.loads((toy.folder / "registry.toml").read_text())["models"][0]["path"] == model
     registry.resolve()
     assert locked(toy) == ["1.0"]
-    assert toy.run("init").returncode == 2
+    before = (toy.folder / "registry.toml").read_bytes()
+    assert toy.run("init").returncode == 0
+    assert (toy.folder / "registry.toml").read_bytes() == before
 
 
 def test_targets_given_to_init_add_up(toy):

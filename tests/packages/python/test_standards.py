@@ -9,10 +9,10 @@ import trustme
 from packaging.pylock import Pylock
 
 import registry
-from registry.packages.python import uv
-from registry.packages.python.indexes import Index
-from registry.packages.python.lock import read_lock
+from registry.packages import uv
+from registry.packages.python.indexes import Index, run_uv
 from registry.packages.python.simple import authorization
+from registry.project.lock import read_lock
 from tests.helpers.index import serving
 
 
@@ -76,8 +76,7 @@ def test_credentials_go_to_the_origin_however_it_is_spelled(url, is_own):
 
 
 def compiled(index):
-    variables = index.uv_variables("UV_DEFAULT_INDEX")
-    return uv.isolated(*uv.COMPILE, "--no-cache", stdin="a", variables=variables)
+    return run_uv([index], *uv.COMPILE, "--no-cache", stdin="a", offline=False)
 
 
 @pytest.mark.parametrize("credentials", [("me", "p@ss: %41"), ("token", ""), ("", "token")])

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from registry.packages.python import uv
-from registry.packages.python.uv_config import uv_index
+from registry.packages import uv
+from registry.packages.uv_config import uv_index
 
 PROJECT = '[project]\nname = "p"\nversion = "1"\n'
 OTHER = "offline = true\n"

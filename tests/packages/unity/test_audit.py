@@ -3,11 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from registry import manifests
+from registry import locked_unity_versions, manifests
 from registry.packages.auditing import audit
-from registry.packages.unity.audit_package import tarball_faults
-from registry.packages.unity.inference import locked_versions
-from registry.packages.unity.project import find_project
+from registry.packages.unity.audit_package import tarball_findings
 from tests.helpers.unity import entry, package_json, tarball, write
 
 EXAMPLE = Path(manifests.__file__).with_name("unity-example")
@@ -27,8 +25,10 @@ def scoped(url, *scopes):
 
 def test_the_example_is_sound_and_names_its_inference_package():
     assert audit(EXAMPLE).findings == []
-    assert find_project(EXAMPLE / "Packages/com.example.arena") == EXAMPLE.resolve()
-    assert locked_versions(EXAMPLE) == {AGENTS: "3.0.0", SENTIS: "2.1.0"}
+    lock, versions = locked_unity_versions(EXAMPLE / "Packages/com.example.arena")
+    assert lock == EXAMPLE.resolve() / "Packages/packages-lock.json"
+    assert versions == {AGENTS: "3.0.0", SENTIS: "2.1.0"}
+    assert locked_unity_versions(EXAMPLE.parent) is None
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,10 @@ def test_the_example_is_sound_and_names_its_inference_package():
         (f"{GIT}#main", "floating-git", "warning"),
         ("http://git.example.com/kit.git#v1", "insecure-url", "warning"),
         ("https://example.com/kit.tgz", "invalid-git-url", "error"),
+        ("https://example.com/acme/kit#v1", "invalid-git-url", "error"),
+        ("https://example.com/kit.git/tree/main?path=/a.git", "invalid-git-url", "error"),
+        ("ssh://git@example.com/kit#v1", "invalid-git-url", "error"),
+        ("git+git://example.com/kit.git#v1", "invalid-git-url", "error"),
     ],
 )
 def test_a_faulty_dependency(project, text, rule, severity):
@@ -56,8 +60,10 @@ def test_a_faulty_dependency(project, text, rule, severity):
     [
         "1.0.0-pre.1+7",
         f"{GIT}?path=/a#v1",
-        "git@example.com:a/b.git#1.0",
-        "ssh://git@example.com/b#1",
+        "git@example.com:a/b.git#1.0.0",
+        "git@example.com:a/b#1.0.0",
+        "git+ssh://git@example.com/b#1.0.0",
+        "git+https://example.com/_git/b#1.0.0",
     ],
 )
 def test_a_sound_dependency(project, text):
@@ -134,7 +140,7 @@ def test_a_faulty_package(project, fields, rule, severity, line):
     write(project.root / "kit/package.json", content)
     assert found(project) == [(rule, severity, line)]
     packed = tarball(project.root / "kit.tgz", {"package/package.json": content})
-    assert [fault.rule for fault in tarball_faults(packed)] == [rule]
+    assert [finding.rule for finding in tarball_findings(packed)] == [rule]
 
 
 def test_a_package_may_ask_for_a_url_that_its_project_supplies(project):
@@ -210,20 +216,24 @@ def test_credentials_are_found_and_never_echoed(project, url):
 
 
 @pytest.mark.parametrize(
-    ("editor", "name", "locked", "wrong"),
+    ("editor", "name", "locked", "severity"),
     [
-        ("2022.3.10f1", "com.unity.ext.nunit", entry("2.0.5", 0, "builtin"), True),
-        ("6000.2.3f1", "com.unity.ext.nunit", entry("2.0.5"), True),
-        ("2022.3.9f1", "com.unity.ugui", entry("2.0.0", 0, "builtin"), True),
-        ("6000.0.44f1", "com.unity.ext.nunit", entry("2.0.5"), False),
-        ("6000.2.0a1", "com.unity.ext.nunit", entry("2.0.5"), False),
-        ("7000.0.0f1", "com.unity.ugui", entry("3.0.0", 0, "builtin"), False),
+        ("2022.3.10f1", "com.unity.ext.nunit", entry("2.0.5", 0, "builtin"), "error"),
+        ("2022.3.10f1", "com.unity.ugui", entry("2.0.0", 0, "builtin"), "error"),
+        # The table has these Editors' neighbours, and not them.
+        ("6000.2.3f1", "com.unity.ext.nunit", entry("2.0.5"), "warning"),
+        ("2022.3.9f1", "com.unity.ugui", entry("2.0.0", 0, "builtin"), "warning"),
+        ("6000.0.44f1", "com.unity.ext.nunit", entry("2.0.5"), None),
+        ("6000.2.0a1", "com.unity.ext.nunit", entry("2.0.5"), None),
+        ("7000.0.0f1", "com.unity.ugui", entry("3.0.0", 0, "builtin"), None),
+        # 2021.3.24 and 2022.2.1 both have 1.0.0, but the second is of another stream.
+        ("2021.3.29f1", "com.unity.feature.2d", entry("2.0.0", 0, "builtin"), None),
     ],
 )
-def test_a_lock_from_another_editor(project, editor, name, locked, wrong):
+def test_a_lock_from_another_editor(project, editor, name, locked, severity):
     project.editor(editor)
     project.ask({name: locked["version"]}).locked({name: locked})
-    assert found(project) == [("editor-mismatch", "error", 3)] * wrong
+    assert found(project) == [("editor-mismatch", severity, 3)] * bool(severity)
 
 
 @pytest.mark.parametrize(
@@ -268,7 +278,7 @@ def test_the_inference_package_is_judged_without_a_lock(project):
 def test_an_embedded_inference_package_has_the_version_in_its_folder(project):
     project.ask({}).embed(BARRACUDA, version="4.2.0-preview")
     project.resolve()
-    assert locked_versions(project.root) == {BARRACUDA: "4.2.0-preview"}
+    assert locked_unity_versions(project.root)[1] == {BARRACUDA: "4.2.0-preview"}
 
 
 def test_a_fix_changes_only_what_it_must(project):
@@ -308,9 +318,18 @@ def test_a_fix_leaves_alone_what_needs_a_decision(project, content):
     assert project.manifest.read_bytes() == content
 
 
-@pytest.mark.parametrize("revision", ["feature/ABC-12", "2.x", "refs/heads/v2"])
+@pytest.mark.parametrize(
+    "revision", ["feature/ABC-12", "2.x", "refs/heads/v2", "4.3", "ros2-demo", "release/3.0.0"]
+)
 def test_a_branch_with_a_digit_floats_too(project, revision):
     assert found(project.ask({"kit": f"{GIT}#{revision}"})) == [("floating-git", "warning", 3)]
+
+
+@pytest.mark.parametrize(
+    "revision", ["upm/1.2.3", "v2.1", "release_21", "refs/tags/stable", "abc1234"]
+)
+def test_what_is_named_like_a_tag_or_a_commit_does_not(project, revision):
+    assert found(project.ask({"kit": f"{GIT}#{revision}"})) == []
 
 
 @pytest.mark.parametrize(

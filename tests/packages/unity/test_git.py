@@ -5,6 +5,7 @@ import pytest
 
 from registry.errors import ConflictError, InputError, UnavailableError
 from registry.packages.auditing import audit
+from tests.helpers.cli import registry
 from tests.helpers.unity import Project, Repository, entry, package_json, write
 
 AUDIO = "com.unity.modules.audio"
@@ -140,6 +141,26 @@ def test_an_online_audit_finds_a_commit_that_vanished(project, repository, filte
     repository.git("commit", "--amend", "-m", "Rewritten")
     assert unreachable(online=False) == []
     assert "on no branch or tag" in unreachable(online=True)[0].message
+
+
+def test_an_online_audit_asks_whether_a_revision_is_a_branch(project, repository):
+    repository.commit({"package.json": package_json("kit")})
+    repository.git("tag", "stable")
+    repository.git("branch", "1.0.0")
+    for revision, rules in {"stable": [], "1.0.0": ["floating-git"]}.items():
+        project.ask({"kit": f"{repository.url}#{revision}"}).resolve()
+        findings = audit(project.root, online=True, ignore=["absolute-path"]).findings
+        assert [finding.rule for finding in findings] == rules
+
+
+def test_an_online_audit_that_gets_no_answer_neither_passes_nor_fails(project, repository):
+    commit = repository.commit({"package.json": package_json("kit")})
+    project.ask({"kit": f"{repository.url}#{commit}"}).resolve()
+    command = "audit", "--online", "--ignore=absolute-path", str(project.root)
+    assert registry(*command).returncode == 0
+    repository.path.rename(repository.path.with_name("moved"))
+    run = registry(*command)
+    assert (run.returncode, "kit could not be checked" in run.stdout) == (3, True)
 
 
 def test_a_lock_must_have_the_commit_that_the_manifest_names(project, repository):

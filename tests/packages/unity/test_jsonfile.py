@@ -37,7 +37,7 @@ def read(text):
     ],
 )
 def test_a_slip_is_reported_once_at_its_line(text, rule, line, newline):
-    assert [(f.rule, f.line) for f in read(text.replace("\n", newline)).faults] == [(rule, line)]
+    assert [(f.rule, f.line) for f in read(text.replace("\n", newline)).findings] == [(rule, line)]
 
 
 @given(OBJECTS)
@@ -45,7 +45,7 @@ def test_a_trailing_comma_is_read_past_and_its_edit_undoes_it(value):
     clean = json.dumps(value, indent=1, ensure_ascii=False)
     slipped = read(clean[:-2] + ",\n}")
     assert slipped.value == value
-    ((edit,),) = (fault.edits for fault in slipped.faults)
+    ((edit,),) = (finding.edits for finding in slipped.findings)
     assert slipped.text[: edit.start] + edit.text + slipped.text[edit.end :] == clean
 
 
@@ -54,4 +54,4 @@ def test_nothing_passes_that_is_not_json(value, position, junk):
     text = json.dumps(value)
     position %= len(text)
     document = read(text[:position] + junk + text[position + 1 :])
-    assert document.faults or document.value == json.loads(document.text)
+    assert document.findings or document.value == json.loads(document.text)

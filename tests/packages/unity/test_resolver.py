@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import tarfile
@@ -8,6 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import trustme
 
 from registry.errors import ConflictError, InputError, UnavailableError
 from tests.helpers.cli import registry
@@ -248,6 +250,29 @@ def test_a_broken_upmconfig_is_not_quoted(locked, tmp_path):
     fails(locked.ask({"c": "1.0.0"}), InputError, "user.toml:2: not valid TOML$")
 
 
+@pytest.mark.parametrize("config", ["user.toml", "global.toml"])
+def test_the_certificate_authority_in_upmconfig_is_trusted(project, tmp_path, config):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with serving(context) as server:
+        server.publish({"a 1.0.0": {}})
+        project.ask({"a": "1.0.0"}).mirror = server.url
+        with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            project.resolve()
+        write(tmp_path / config, f"caFile = '{tmp_path / 'ca.pem'}'")
+        assert project.summary() == {"a": ("1.0.0", 0)}
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("7", "user.toml: caFile is not a path"), ('"gone.pem"', "gone.pem: not a usable CA")],
+)
+def test_a_bad_ca_file_is_named(locked, tmp_path, value, message):
+    write(tmp_path / "user.toml", f"caFile = {value}")
+    fails(locked.ask({"c": "1.0.0"}), InputError, message)
+
+
 def test_a_password_in_a_registrys_url_is_used_but_never_locked(project, server):
     server.publish({"a 1.0.0": {}})
     project.ask({"a": "1.0.0"}, registry=server.url.replace("//", "//u:p@")).summary(mirrors={})
@@ -316,8 +341,8 @@ def link(target):
         ({"/x": b""}, "leads outside"),
         ({"package/x": link("../../y")}, "leads outside"),
         ({"package/zeros": 33 * 2**20}, "unpacks to more than the limit"),
-        ({"package/package.json": 2**20 + 1}, "larger than the limit"),
-        ({"package/" + "x" * 2**21: b""}, "header is larger"),
+        ({"package/package.json": 2**24 + 1}, "larger than the limit"),
+        ({"package/" + "x" * 2**24: b""}, "header is larger"),
         ({"other/package.json": b"{}"}, "more than one"),
     ],
 )
@@ -327,16 +352,13 @@ def test_a_hostile_tarball(locked, members, message):
     fails(locked.ask({"c": "file:../c.tgz"}), InputError, f"c.tgz: .*{message}")
 
 
-def test_a_tarball_that_is_damaged_or_huge(locked):
+def test_a_tarball_that_is_damaged(locked):
     path = tarball(locked.root / "c.tgz", {"package/package.json": package_json("c")})
     locked.ask({"c": "file:../c.tgz"})
     path.write_bytes(path.read_bytes()[:60])
     fails(locked, InputError, "not a readable .tgz")
     write(path, "version https://git-lfs.example/spec/v1\n")
     fails(locked, InputError, "Git LFS pointer")
-    with path.open("wb") as file:
-        file.truncate(2**30 + 1)
-    fails(locked, InputError, "larger than the limit of 1024 MiB")
 
 
 @pytest.mark.parametrize("make", [Path.symlink_to, Path.write_text])

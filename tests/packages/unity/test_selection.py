@@ -202,6 +202,26 @@ def test_an_upgrade_rewrites_a_lock_from_another_editor(project):
     assert project.summary(upgrade=True)["com.unity.ugui"] == ("1.0.0", 0)
 
 
+@pytest.mark.parametrize(
+    ("editor", "builtin"),
+    [("2021.3.29f1", "com.unity.feature.2d"), ("2022.3.9f1", "com.unity.ugui")],
+)
+def test_a_guess_about_the_editor_changes_no_lock(project, server, editor, builtin):
+    server.publish({f"{BURST} 1.8.99": {}, "b 1.0.0": {}})
+    project.editor(editor)
+    locked = {builtin: entry("2.0.0", 0, "builtin", {BURST: "1.6.0"}), BURST: entry("1.8.99", 1)}
+    project.ask({builtin: "2.0.0"}).locked(locked)
+    assert project.resolve(upgrade=True) == ()
+    assert project.ask({builtin: "2.0.0", "b": "1.0.0"}).resolve() == ("+ b 1.0.0",)
+
+
+def test_a_guess_that_a_package_is_built_in_does_not_make_a_lock_stale(project):
+    name, url = "com.unity.ext.nunit", "https://upm.example.com"
+    project.editor("6000.2.3f1")
+    project.ask({name: "2.0.5"}, registry=url).locked({name: entry("2.0.5", url=url)})
+    assert project.resolve(check=True) == ()
+
+
 def test_the_editors_own_cycle_is_no_error(project, server):
     project.editor("2023.2.20f1")
     server.publish({f"{MATHS} 1.2.6": {}})

@@ -19,7 +19,9 @@ def registry_backends():
         adapter="toy_backend.adapter:Toy",
         options={"mode": Option(default="plain", choices=("plain", "fancy"))},
         environment={"TOY_TELEMETRY": "off"},
+        variants=["Toy_Runtime_GPU"],
         bounds={"<1.1": ["numpy<99"]},
+        recorders={"toy_runtime": "toy_backend.recorder:watch"},
         script=lambda options, ending: SCRIPT,
         workaround=lambda names: f"toy_runtime.disable({list(names)})",
     )
@@ -34,7 +36,7 @@ def registry_suites():
 def cases():
     import numpy as np
 
-    from registry.models.building import build_model, node
+    from registry.formats.onnx.building import build_model, node
 
     x = np.float32([-1, 2])
     for operator, y in {"Abs": [1, 2], "Neg": [1, -2], "Relu": [0, 2]}.items():

@@ -11,6 +11,8 @@ class Toy(Backend):
     enabled: tuple = toy_runtime.OPTIMIZERS
 
     def load(self, model):
+        if hasattr(toy_runtime, "before_load"):
+            toy_runtime.before_load(model, self.enabled)
         return toy_runtime.load(model.path), model.operators
 
     def run(self, loaded, inputs):

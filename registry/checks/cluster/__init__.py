@@ -1,1 +1,0 @@
-"""Run the matrix on Dask distributed. Nothing imports this without a scheduler."""

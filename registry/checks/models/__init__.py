@@ -1,1 +1,0 @@
-"""Check a user's own models on releases."""

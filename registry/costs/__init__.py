@@ -1,0 +1,1 @@
+"""Compare a release's speed and memory with a baseline's."""

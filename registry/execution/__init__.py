@@ -1,0 +1,1 @@
+"""Select releases, and run jobs on them here or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Run jobs on Dask distributed. Nothing imports this without a scheduler."""

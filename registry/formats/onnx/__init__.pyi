@@ -1,0 +1,10 @@
+from registry.formats.onnx.formulas import FORMULAS as FORMULAS
+from registry.formats.onnx.functions import inline_functions as inline_functions
+from registry.formats.onnx.graphs import STANDARD_DOMAINS as STANDARD_DOMAINS
+from registry.formats.onnx.graphs import qualified_name as qualified_name
+from registry.formats.onnx.outline import parse_outline as parse_outline
+from registry.formats.onnx.reading import all_nodes as all_nodes
+from registry.formats.onnx.reading import describe_model as describe_model
+from registry.formats.onnx.reading import dtype_name as dtype_name
+from registry.formats.onnx.reading import read_proto as read_proto
+from registry.formats.onnx.reading import subgraphs as subgraphs

@@ -1,0 +1,1 @@
+"""Work out inputs from a model's graph. ``samples.py`` is the place to start."""

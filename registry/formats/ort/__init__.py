@@ -1,0 +1,1 @@
+"""onnxruntime's own ``.ort`` files, which hold an ONNX graph as a FlatBuffer."""

@@ -1,0 +1,1 @@
+"""Everything about Unity ML-Agents: policies, their runtime, recordings, prefabs and suites."""

@@ -1,0 +1,1 @@
+"""Find the agents in Unity prefabs and scenes, and compare them with a policy."""

@@ -1,0 +1,1 @@
+"""Read and write ML-Agents messages and demonstrations."""

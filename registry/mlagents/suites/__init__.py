@@ -1,0 +1,1 @@
+"""The conformance cases for the ML-Agents runtime."""

@@ -1,1 +1,0 @@
-"""Reading, building and rewriting ONNX files."""

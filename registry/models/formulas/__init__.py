@@ -1,5 +1,0 @@
-"""Operators in plain numpy, worked out from ONNX's text and not from any implementation."""
-
-from registry.models.formulas import general, recurrent, windows
-
-FORMULAS = general.FORMULAS | recurrent.FORMULAS | windows.FORMULAS

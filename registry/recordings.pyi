@@ -1,0 +1,17 @@
+from registry.mlagents.recordings.batches import to_batch as to_batch
+from registry.mlagents.recordings.batches import to_tensor as to_tensor
+from registry.mlagents.recordings.data import Actions as Actions
+from registry.mlagents.recordings.data import ActionSpec as ActionSpec
+from registry.mlagents.recordings.data import Agents as Agents
+from registry.mlagents.recordings.data import ObservationSpec as ObservationSpec
+from registry.mlagents.recordings.data import Records as Records
+from registry.mlagents.recordings.decoding import decode_actions as decode_actions
+from registry.mlagents.recordings.decoding import decode_step as decode_step
+from registry.mlagents.recordings.encoding import AgentInfo as AgentInfo
+from registry.mlagents.recordings.encoding import Encoder as Encoder
+from registry.mlagents.recordings.encoding import encode_actions as encode_actions
+from registry.mlagents.recordings.reader import DemoReader as DemoReader
+from registry.mlagents.recordings.reader import read_demo as read_demo
+from registry.mlagents.recordings.summary import export_demo as export_demo
+from registry.mlagents.recordings.summary import summarize_demo as summarize_demo
+from registry.mlagents.recordings.writer import DemoWriter as DemoWriter
