@@ -136,3 +136,53 @@ def test_a_finite_result_must_not_need_a_total_past_float32(tmp_path, operator, 
     assert run(tmp_path, text, x=np.float32([np.inf, large])) == np.inf
     with pytest.raises(RunError, match="overflows"):
         run(tmp_path, text, x=np.float32([large, large]))
+
+
+SATURATED = """(float[37,32] x) => (float[37,32] y) { h = MatMul(x, w) t = Tanh(h)
+    q, s, z = DynamicQuantizeLinear(t) i = MatMulInteger(q, v, z)
+    f = Cast<to=1>(i) y = Mul(f, s) }"""
+
+
+def saturated(path):
+    random = np.random.default_rng(0)
+    w, v = random.standard_normal((32, 32), "f") * 4, random.integers(-60, 60, (32, 32), "i1")
+    return save_text_model(path, SATURATED, w=w, v=v), w, v
+
+
+@pytest.mark.parametrize("codes", [(-127, 127), (-128, 127), (-127, 128)])
+@pytest.mark.parametrize("seed", range(5))
+def test_saturated_values_may_all_take_the_next_code(tmp_path, codes, seed):
+    path, w, v = saturated(tmp_path / "m.onnx")
+    x = np.random.default_rng(seed).standard_normal((37, 32), "f")
+    t = np.tanh(x @ w)
+    q = np.where(abs(t) == 1, np.where(t < 0, *codes), np.rint(t * 127.5).clip(-127, 127))
+    measured(path, {"x": x}).compare({"y": (q @ v / 127.5).astype("f")})
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.001, "mismatch")])
+def test_a_small_fault_behind_saturated_values_is_still_caught(toy, factor, verdict):
+    toy.release("1.0", f'if "y" in outputs: outputs["y"] = outputs["y"] * np.float32({factor})')
+    assert check(saturated("m.onnx")[0]).results[0].verdict == verdict
+
+
+def test_a_divisor_that_is_lost_in_its_noise_may_be_zero(tmp_path):
+    text = "(float[3,3] x) => (float[3,1] y) { m = ReduceMean<axes=[1]>(x) y = Reciprocal(m) }"
+    x = np.float32([[0.1, 0.6, -0.7], [0.1, 0.6, 0.8], [0.1, 0.6, -0.8]])
+    sample = measured(save_text_model(tmp_path / "m.onnx", text), {"x": x})
+    right = sample.expected["y"]
+    assert np.isfinite(right).all()
+    sample.compare({"y": np.where([[1], [0], [0]], np.float32("inf"), right)})
+    for row in (1, 2):
+        with pytest.raises(MismatchError):
+            sample.compare({"y": right * np.where(np.c_[0:3] == row, 1.01, 1).astype("f")})
+
+
+def test_a_divisor_with_an_epsilon_never_excuses_nan(tmp_path):
+    text = """(float[2,8] x) => (float[2,8] y) <float epsilon = {1e-12}> {
+        m = ReduceMean<axes=[1]>(x) c = Sub(x, m) s = Mul(c, c) v = ReduceMean<axes=[1]>(s)
+        e = Add(v, epsilon) d = Sqrt(e) y = Div(c, d) }"""
+    x = np.full((2, 8), 3000.1, "f")
+    sample = measured(save_text_model(tmp_path / "m.onnx", text), {"x": x})
+    sample.compare({"y": np.zeros_like(x)})
+    with pytest.raises(MismatchError):
+        sample.compare({"y": np.full_like(x, np.nan)})

@@ -18,6 +18,25 @@ def dynamic_codes(array: Any) -> tuple[Any, float]:
     return np.rint(array / array.dtype.type(step)), step
 
 
+def has_tied_zero_point(array: Any, within: float) -> bool:
+    """Return True if the extremes lie that near to a half step, as those of a saturated Tanh do."""
+    lowest = float(array.min(initial=0))
+    step = (float(array.max(initial=0)) - lowest) / 255 or 1.0
+    return abs(lowest / step % 1 - 0.5) < within
+
+
+def could_be_zero(divisor: Any, usual: Any) -> Any:
+    """Return where a disturbed divisor shows that rounding can make it zero.
+
+    One that keeps to one sign, such as a deviation with an epsilon, is taken to be guarded.
+    """
+    has_both_signs = any((array < 0).any() for array in (divisor, usual))
+    has_both_signs &= any((array > 0).any() for array in (divisor, usual))
+    if not has_both_signs or divisor.shape != usual.shape:
+        return False
+    return np.abs(divisor - usual) > 2 * np.abs(usual)
+
+
 def block_steps(node: Node, array: Any) -> Any:
     """Return each value's step, when a coarse node rounds each block of a row to 8 bits."""
     width = array.shape[-1]

@@ -60,6 +60,10 @@ class Jitter:
                 result = self._applied(array, factors, absolute)
             return np.where(np.isfinite(result), result, array)
 
+    def shift(self, array: Any, amount: float) -> Any:
+        """Move every value the same way."""
+        return array + array.dtype.type(self._sign * amount)
+
     def shift_codes(self, codes: Any) -> Any:
         """Move each integer by one: all the same way for an even seed, as truncating would."""
         steps: Any = self._sign

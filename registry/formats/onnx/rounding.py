@@ -14,8 +14,10 @@ import numpy as np
 from registry.formats.onnx import liberties, operators
 from registry.formats.onnx.error_sizes import (
     absolute_error,
+    could_be_zero,
     dynamic_codes,
     fine_unit,
+    has_tied_zero_point,
     int8_error,
     sum_error,
 )
@@ -41,6 +43,8 @@ _FEWEST_LEVELS = 126
 # A backend may round to float16 on its way to an 8-bit float, as OpenVINO does.
 _FLOAT16_UNIT = 2.0**-12
 _MOST_REUSED_VALUES = 4096
+# This share of a step is about as far as disturbed rounding moves the extremes of 8-bit codes.
+_TIE = 0.002
 
 
 class Rounding:
@@ -228,6 +232,12 @@ class Rounding:
                     if node.op_type == "FakeQuantize":  # It subtracts its lower limit first.
                         shift = error * np.abs(values[1])
                     disturbed[position] = self._jitter.disturb(values[position], error, shift)
+            is_dynamic = node.op_type in operators.DYNAMIC_QUANTIZERS
+            if is_dynamic and has_tied_zero_point(values[0], within=_TIE):
+                # A backend takes all the saturated values to the next code at once. Separate
+                # errors never do, since they widen the range.
+                step = dynamic_codes(values[0])[1]
+                disturbed[0] = self._jitter.shift(disturbed[0], 3 * _TIE * step)
         outputs = compute(disturbed)
         self.work += 4 * outputs[0].size
         if node.op_type == "DynamicQuantizeMatMul":
@@ -306,9 +316,21 @@ class Rounding:
             outputs = compute(self._disturb_inputs(node, values, times))
         else:
             outputs = compute(values)
+        if node.op_type in ("Div", "Reciprocal") and node.inputs[-1] in self.rounded:
+            outputs = [self._reach_poles(node, values[-1], outputs[0])]
         floats = [output for output in outputs if is_float(output)]
         self.work += sum(output.size for output in floats) * (1 + count // 64)
         return self._disturb_results(node, values, outputs, times), is_rounded or bool(floats)
+
+    def _reach_poles(self, node: Node, divisor: Any, quotient: Any) -> Any:
+        """Divide by zero where a divisor is lost in its noise. Larger errors would step over it."""
+        usual = self._usual(node, divisor)
+        if usual is divisor or not is_float(quotient):
+            return quotient
+        places = could_be_zero(divisor, usual)
+        if not np.any(places):
+            return quotient
+        return np.where(places, np.copysign(np.inf, quotient), quotient).astype(quotient.dtype)
 
     def _disturb_inputs(self, node: Node, values: list[Any], times: float) -> list[Any]:
         """Disturb the inputs, which shows the error of a result in which large terms cancel."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from registry.formats.onnx import liberties, operators
-from registry.formats.onnx.error_sizes import block_steps, dynamic_codes
+from registry.formats.onnx.error_sizes import block_steps, dynamic_codes, has_tied_zero_point
 from registry.formats.onnx.jitter import is_float
 from registry.formats.onnx.liberties import has_liberty
 from registry.formats.onnx.node_kinds import blends_codes, is_choice, is_coarse, makes_float8
@@ -193,8 +193,7 @@ def _centred(array: Any) -> Any:
     if not array.size:
         return array
     codes, step = dynamic_codes(array)
-    if abs(min(array.min(), 0) / step % 1 - 0.5) < 0.01:
-        # The extremes lie between two codes, as those of a saturated Tanh do.
+    if has_tied_zero_point(array, within=0.01):
         array = array + array.dtype.type(step / 4)
     low, high = array.min(), array.max()
     centred = np.clip(codes * array.dtype.type(step), low, high)
