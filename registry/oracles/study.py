@@ -106,7 +106,7 @@ class StepBuilder:
             self.note(
                 f"on x86 processors without VNNI, the 8-bit sums of {self.check.subject} saturate, "
                 f"which moves its outputs by up to {share:.0%}; "
-                "NNCF's overflow_fix avoids most of that"
+                "weights of 7 bits avoid that (reduce_range, or NNCF's overflow_fix)"
             )
 
     def _without_oracle(

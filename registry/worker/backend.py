@@ -40,7 +40,13 @@ class Evaluator(Protocol):
     @property
     def output_names(self) -> Sequence[str]: ...
 
-    def run(self, inputs: Mapping[str, Any], watch: Callable[..., list[Any]], /) -> dict[str, Any]:
+    @property
+    def saturations(self) -> Sequence[str]:
+        """Name the ways in which backends may saturate its sums of 8-bit products, if any."""
+
+    def run(
+        self, inputs: Mapping[str, Any], watch: Callable[..., list[Any]], saturation: str = "", /
+    ) -> dict[str, Any]:
         """Compute the outputs, calling ``watch(node, values, compute)`` in place of each node."""
 
 

@@ -87,10 +87,10 @@ class Single:
         opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
         self.model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def reference(self):
+    def reference(self, saturation=""):
         with tempfile.TemporaryDirectory() as folder:
             onnx.save(self.model, Path(folder, "m.onnx"))
-            return list(Evaluator(Path(folder, "m.onnx")).run(self.feed).values())
+            return list(Evaluator(Path(folder, "m.onnx")).run(self.feed, None, saturation).values())
 
     def runtime(self):
         return open_session(self.model.SerializeToString()).run(None, self.feed)

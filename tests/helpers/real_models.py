@@ -75,6 +75,13 @@ def _minilm_float16(path):
     OnnxModel(halved).save_model_to_file(str(path))
 
 
+def _minilm_full_int8(path):
+    """Keep the quantiser's defaults, whose weights use all 8 bits."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(onnx.load(real_model("minilm")), path)
+
+
 def _minilm_4bit(path):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -106,7 +113,7 @@ def _resnet18(path):
     )
 
 
-def _resnet18_qdq(path):
+def _resnet18_qdq(path, **options):
     from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_static
 
     class Photographs(CalibrationDataReader):
@@ -116,7 +123,8 @@ def _resnet18_qdq(path):
         def get_next(self):
             return next(self.crops, None)
 
-    quantize_static(real_model("resnet18"), path, Photographs(), quant_format=QuantFormat.QDQ)
+    plain = real_model("resnet18")
+    quantize_static(plain, path, Photographs(), quant_format=QuantFormat.QDQ, **options)
 
 
 def photograph_crops():
@@ -165,6 +173,7 @@ _BUILDERS = {
     "minilm": partial(_download, MINILM, "onnx/model.onnx"),
     "minilm-float16": _minilm_float16,
     "minilm-int8": partial(_download, MINILM, "onnx/model_quantized.onnx"),
+    "minilm-full-int8": _minilm_full_int8,
     "minilm-4bit": _minilm_4bit,
     "sklearn-zipmap": _sklearn_zipmap,
     "sklearn-text": _sklearn_text,
@@ -174,6 +183,7 @@ _BUILDERS = {
     ),
     "resnet18": _resnet18,
     "resnet18-qdq": _resnet18_qdq,
+    "resnet18-per-channel-qdq": partial(_resnet18_qdq, per_channel=True),
     "distilgpt2": partial(
         _export_with_optimum, "distilbert/distilgpt2", "text-generation-with-past", "model.onnx"
     ),

@@ -186,3 +186,13 @@ def test_a_divisor_with_an_epsilon_never_excuses_nan(tmp_path):
     sample.compare({"y": np.zeros_like(x)})
     with pytest.raises(MismatchError):
         sample.compare({"y": np.full_like(x, np.nan)})
+
+
+def test_signed_codes_may_be_counted_from_their_lowest(tmp_path):
+    text = """(int8[1,64] x) => (float[1,64] y) <float step = {0.0123}>
+        { y = DequantizeLinear(x, step) }"""
+    x, step = np.int8([range(-32, 32)]), np.float32(0.0123)
+    sample = measured(save_text_model(tmp_path / "m.onnx", text), {"x": x})
+    sample.compare({"y": (x.astype("f") + 128) * step - 128 * step + np.float32(1e-7)})
+    with pytest.raises(MismatchError):
+        sample.compare({"y": x * step * np.float32(1.0001)})

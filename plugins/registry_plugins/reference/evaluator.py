@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from registry.errors import LoadError, RunError
 from registry.formats.onnx import inline_functions
 from registry_plugins.reference.cache import Cache
 from registry_plugins.reference.graph import Context, Graph
+from registry_plugins.reference.kernels.saturation import PAIRING
 from registry_plugins.reference.loading import load_model
 from registry_plugins.reference.node import Borrow, Compute, Node, Watch
 from registry_plugins.reference.reading import opsets_of
@@ -42,14 +44,18 @@ class Evaluator:
         if self._graph.captures:
             raise LoadError(f"nothing in the graph gives {min(self._graph.captures)!r} a value")
         self.output_names = self._graph.output_names
+        self.saturations = sorted(self._graph.pairings)
         self._overridden: set[str] = set()
         with _quiet():
             self._graph.fold({}, self._overridden, self._weights)
 
-    def run(self, inputs: Mapping[str, Any], watch: Watch | None = None) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, Any], watch: Watch | None = None, saturation: str = ""
+    ) -> dict[str, Any]:
         """Compute the outputs: arrays, lists, dicts, or None for an empty optional value.
 
         ``watch`` is called in place of each node's computation, unless the node is constant.
+        With one of ``saturations``, sums of 8-bit products saturate in that way.
         Inputs that a node does not allow raise ``RunError``.
         """
         given = {}
@@ -66,7 +72,9 @@ class Evaluator:
                 self._cache.clear()
                 self._graph.fold({}, self._overridden | overridden, self._weights)
                 self._overridden |= overridden
-            outputs = self._graph.run(given, watch)
+            context = copy_context()
+            context.run(PAIRING.set, saturation)
+            outputs = context.run(self._graph.run, given, watch)
         return dict(zip(self.output_names, map(_detach, outputs), strict=True))
 
 

@@ -14,8 +14,10 @@ from registry.errors import LoadError, RunError, UnsupportedError, describe
 from registry_plugins.reference.cache import Cache
 from registry_plugins.reference.kernels.binding import bind
 from registry_plugins.reference.kernels.control import Subgraph
+from registry_plugins.reference.kernels.saturation import PAIRING
 from registry_plugins.reference.node import Borrow, Node, Watch
 from registry_plugins.reference.reading import plain_domain, read_attribute, read_initializers
+from registry_plugins.reference.saturating import compute_saturated, find_scales, pairings_of
 
 # numpy would promote these operators' inputs to one type, where ONNX refuses them.
 _ONE_TYPE = {"Add", "Conv", "Div", "Gemm", "Greater", "Less", "MatMul", "Mul", "Sub"}
@@ -66,6 +68,8 @@ class Operation:
         # An operator that is unknown here may be a random one.
         is_repeatable = self._kernel is not None and proto.op_type not in _RANDOM
         self.can_fold = is_repeatable and not self.subgraphs
+        self.scales: tuple[str, ...] = ()
+        """For a product of dequantised values, the names of their scales and zero points."""
 
     def compute(self, inputs: list[Any]) -> list[Any]:
         try:
@@ -107,6 +111,8 @@ class Graph:
         self.initializer_names |= {sparse.values.name for sparse in proto.sparse_initializer}
         self._context = context
         self._operations = _in_order([Operation(node, context, is_nested) for node in proto.node])
+        self.pairings = self._find_saturation()
+        """The ways of pairing 8-bit products that can change its results."""
         read, defined = set(self.output_names), self.initializer_names | set(self.input_names)
         for operation in self._operations:
             read |= operation.reads
@@ -115,6 +121,18 @@ class Graph:
         """The names that it reads from the graphs around it."""
         self._start: dict[str, Any] = {}
         self._plan: list[tuple[Operation, bool, set[str]]] = []
+
+    def _find_saturation(self) -> set[str]:
+        sources: dict[str, Node] = {}
+        pairings = set()
+        for operation in self._operations:
+            operation.scales = find_scales(operation.node, sources)
+            operation.reads.update(filter(None, operation.scales))
+            pairings |= pairings_of(operation.node, operation.scales)
+            for graph in operation.subgraphs.values():
+                pairings |= graph.pairings
+            sources.update(dict.fromkeys(operation.node.outputs, operation.node))
+        return pairings
 
     def fold(
         self, outer: Mapping[str, Any], variables: Collection[str], weights: Mapping[str, Any]
@@ -169,6 +187,9 @@ class Graph:
             node, compute = operation.node, operation.compute
             if operation.subgraphs:
                 compute = partial(operation.compute_in_scope, values, watch)
+            elif operation.scales and PAIRING.get():
+                scales = [values.get(name) for name in operation.scales]
+                compute = partial(compute_saturated, node, compute, scales, self._context.cache)
             inputs = [values[name] if name else None for name in node.inputs]
             if watch is not None and is_watched:
                 values.update(zip(node.outputs, watch(node, inputs, compute), strict=False))

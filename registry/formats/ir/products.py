@@ -11,8 +11,8 @@ from registry.formats.onnx.liberties import DOMAIN
 def add_product(step: Step, operator: str, left: str, right: str, **attributes: Any) -> str:
     """Add the Conv or MatMul of a layer's first two inputs, which are now those tensors.
 
-    If both hold codes of 8 bits, the node also gets their steps, and a last input that says whether
-    its sums saturate, as they do on a processor without VNNI.
+    If both hold codes of 8 bits, the node also gets their steps, so that the reference can saturate
+    its sums as a processor without VNNI does.
     """
     quantizer, right_steps = quantizer_of(step.layer.inputs[0]), None
     if quantizer and quantizer.attributes["levels"] == "256":
@@ -20,7 +20,7 @@ def add_product(step: Step, operator: str, left: str, right: str, **attributes: 
     if quantizer is None or right_steps is None:
         return step.add(operator, left, right, **attributes)
     low = step.builder.tensor_of(quantizer.inputs[3])
-    codes = [low, _step_of(step, quantizer), right_steps, step.constant(False, "bool")]
+    codes = [low, _step_of(step, quantizer), right_steps]
     return step.add(operator, left, right, *codes, domain=DOMAIN, **attributes)
 
 

@@ -110,7 +110,7 @@ def with_standard_quantizers(proto: onnx.ModelProto) -> onnx.ModelProto:
         if node.domain != DOMAIN:
             copy.graph.node.append(node)
             continue
-        if liberties.can_saturate(node):
+        if node.op_type in ("Conv", "MatMul"):
             plain = copy.graph.node.add(
                 op_type=node.op_type, input=node.input[:2], output=node.output
             )

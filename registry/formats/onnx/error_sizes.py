@@ -64,9 +64,8 @@ def absolute_error(node: Node, values: list[Any], output: Any) -> Any:
         return support_vectors.size_of_terms(node.attributes, values[0])
     if node.op_type in operators.GATED:
         return np.abs(np.where(np.isfinite(values[0]), values[0], 0))
-    if node.op_type == "DequantizeLinear" and len(values) > 2 and values[2] is not None:
-        # A backend may scale the code and the zero point apart, and then subtract.
-        return float(np.abs(values[2].astype(np.float32) * values[1].astype(np.float32)).max())
+    if node.op_type == "DequantizeLinear":
+        return _offset_of_codes(*values)
     if node.op_type == "FakeQuantize":
         return np.abs(values[3])
     # A backend may add up the products of codes in floats, and not in the int32 that is cast.
@@ -75,6 +74,17 @@ def absolute_error(node: Node, values: list[Any], output: Any) -> Any:
         length = max(values[0].shape[-2:], default=1) if node.op_type in ("DFT", "STFT") else 1
         return float(np.abs(finite).mean(dtype=np.float64)) * 2 * math.sqrt(length)
     return operators.ABSOLUTE_ERRORS.get(node.op_type)
+
+
+def _offset_of_codes(codes: Any, scale: Any, zero: Any = None) -> float:
+    """Return the largest value that a backend may subtract after it has scaled the codes.
+
+    It may scale the zero point by itself, and may count signed codes from their lowest.
+    """
+    offset = 0 if zero is None else np.abs(zero.astype(np.float32))
+    if codes.dtype in (np.int8, np.int16):
+        offset = offset - np.iinfo(codes.dtype).min
+    return float(np.abs(offset * scale.astype(np.float32)).max(initial=0))
 
 
 def fine_unit(array: Any) -> float:

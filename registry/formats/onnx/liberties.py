@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 DOMAIN = "registry.ir"
-"""The domain of FakeQuantize, and of a Conv or MatMul whose last input makes its sums saturate."""
+"""The domain of FakeQuantize, and of a Conv or MatMul that is given the steps of its codes."""
 KEY = "registry.liberty"
 HALF_WEIGHTS = "half weights"
 """Its weights are scaled in float16, and a backend may or may not round them to that."""
@@ -14,10 +14,6 @@ QUANTISED_ROWS = "quantised rows"
 BLOCK = 32
 UNROUNDED = "unrounded"
 """A backend may fuse this quantiser with the sum that follows it, and then only clip."""
-
-
-def can_saturate(node: Any) -> bool:
-    return node.domain == DOMAIN and node.op_type in ("Conv", "MatMul")
 
 
 def has_liberty(node: Any, liberty: str) -> bool:

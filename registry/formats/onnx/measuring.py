@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from registry.formats.onnx.jitter import Jitter, unit_of
 from registry.formats.onnx.rounding import Compute, Rounding
 from registry.formats.onnx.steps import CutFinder
 from registry.formats.onnx.undefined import UndefinedFinder
+from registry.worker import wire
 from registry.worker.backend import Backend, Evaluator, Node
 from registry.worker.model import NARROW_DTYPES, Model, narrow_dtypes
 from registry.worker.noise import (
@@ -44,12 +46,13 @@ class _Measured:
     arrays: dict[str, Any] = field(default_factory=dict)
     noise: dict[str, Noise | None] = field(default_factory=dict)
 
-    def allow(self, other: _Measured) -> float:
+    def allow(self, other: _Measured, kinds: Mapping[str, int]) -> float:
         """Widen the noise to cover another right answer, and return how far off that one is.
 
-        That is the largest distance between two float outputs, as a share of the output's size.
+        That is the largest distance between two outputs, as a share of the output's size.
+        ``kinds`` says what lay before each tensor, on the way to that answer.
         """
-        self.is_chaotic |= other.is_chaotic
+        self.is_chaotic |= other.is_chaotic or CHAOTIC in kinds.values()
         furthest = 0.0
         for name, array in self.arrays.items():
             own, theirs = self.noise[name], other.noise[name]
@@ -58,15 +61,28 @@ class _Measured:
                 continue
             gaps = gaps_between(other.arrays[name], array)
             distance = norm(np.where(np.isfinite(gaps), gaps, 0))
+            kind, margin = kinds.get(name, SMOOTH), 1
+            if kind >= CHAOTIC and array.dtype.kind in "fiu":
+                # A backend may saturate in only some layers, which moves other elements.
+                gaps, margin = np.maximum(gaps, gaps.max(initial=0, where=np.isfinite(gaps))), 2
             self.noise[name] = replace(
                 own,
-                bound=np.maximum(own.bound, theirs.bound + gaps),
-                distance=max(own.distance, theirs.distance + distance),
-                kind=max(own.kind, theirs.kind),
+                bound=np.maximum(own.bound, theirs.bound + margin * gaps),
+                distance=max(own.distance, theirs.distance + margin * distance),
+                kind=max(own.kind, theirs.kind, kind),
             )
-            if array.dtype.kind == "f" and norm(array) > 0:
-                furthest = max(furthest, distance / norm(array))
+            is_label = array.dtype.kind != "f" and own.follows_a_choice
+            if distance and array.dtype.kind in "fiu" and not is_label:
+                furthest = max(furthest, distance / (_size(array) or distance))
         return furthest
+
+
+def _size(array: Any) -> float:
+    """Return an output's length. Codes are measured from their mean, for lack of a zero point."""
+    values = np.where(np.isfinite(array), array, 0)
+    if array.dtype.kind in "iu":
+        return norm(values - values.mean()) or norm(values)
+    return norm(values)
 
 
 def measure(
@@ -105,9 +121,9 @@ def measure(
     count = _RUNS_IF_CHEAP if plain.work < _CHEAP_WORK else _RUNS
     count = count if wants_smooth_noise or plain.chosen else 0
 
-    def noise_around(watcher: Rounding, results: Mapping[str, Any]) -> _Measured:
+    def noise_around(watcher: Rounding, results: Mapping[str, Any], way: str = "") -> _Measured:
         shapes = {name: array.shape for name, array in _arrays(backend, results).items()}
-        run = partial(_disturbed_run, backend, evaluator, inputs, shapes)
+        run = partial(_disturbed_run, backend, evaluator, inputs, way, shapes)
         runs, kinds = _disturbed_runs(run, evaluator, watcher, count, threads)
         measured = _Measured(is_chaotic=watcher.has_quantizers and bool(kinds))
         for output, value in results.items():
@@ -128,12 +144,16 @@ def measure(
 
     measured, saturation = noise_around(plain, outputs), 0.0
     unsaturated = _as_data(measured.noise)
-    if plain.can_saturate:
-        saturating = Rounding(inputs, saturates=True)
+    answers = [_digest(backend, outputs)] if evaluator.saturations else []
+    for way in evaluator.saturations:
+        beside, alone = Rounding(inputs, plain=plain), Rounding(inputs)
         with blamed_as(RunError):
-            others = evaluator.run(inputs, saturating)
-        if not all(np.array_equal(outputs[name], others[name]) for name in outputs):
-            saturation = measured.allow(noise_around(saturating, others))
+            answer = _digest(backend, evaluator.run(inputs, beside, way))
+            if answer in answers:
+                continue
+            others = evaluator.run(inputs, alone, way)
+        answers.append(answer)
+        saturation = max(saturation, measured.allow(noise_around(alone, others, way), beside.kinds))
     fed = cuts.found()
     return {
         "outputs": measured.arrays,
@@ -242,6 +262,7 @@ def _disturbed_run(
     backend: Backend,
     evaluator: Evaluator,
     inputs: Mapping[str, Any],
+    saturation: str,
     shapes: dict[str, Any],
     rounding: Rounding,
 ) -> dict[str, Any]:
@@ -253,7 +274,7 @@ def _disturbed_run(
     try:
         with blamed_as(RunError):
             if shapes:
-                arrays = _arrays(backend, evaluator.run(inputs, rounding))
+                arrays = _arrays(backend, evaluator.run(inputs, rounding, saturation))
     except RunError:
         # A choice that goes another way can change a size, and leave nothing to compare.
         if JUMPED not in rounding.kinds.values():
@@ -270,6 +291,10 @@ def _arrays(backend: Backend, outputs: Mapping[str, Any]) -> dict[str, Any]:
         for name, array in flatten(backend, output, value):
             arrays[name] = _widened(array)
     return arrays
+
+
+def _digest(backend: Backend, outputs: Mapping[str, Any]) -> bytes:
+    return hashlib.sha256(wire.dumps(_arrays(backend, outputs))).digest()
 
 
 def _widened(array: Any) -> Any:

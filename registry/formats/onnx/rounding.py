@@ -51,7 +51,6 @@ class Rounding:
     """Watches each node of one run. With a ``jitter``, it adds errors wherever a backend rounds.
 
     ``plain`` is the watcher of the undisturbed run, by which it sees that a step went another way.
-    With ``saturates``, sums of 8-bit products saturate wherever a node says that they can.
     """
 
     def __init__(
@@ -59,10 +58,7 @@ class Rounding:
         inputs: Iterable[str],
         jitter: Jitter | None = None,
         plain: Rounding | None = None,
-        *,
-        saturates: bool = False,
     ) -> None:
-        self._saturates = saturates
         self._inputs = tuple(inputs)
         self.variable = set(self._inputs)
         """The tensors that depend on the inputs' values, and not only on sizes and constants."""
@@ -76,7 +72,7 @@ class Rounding:
         """The 16-bit type of float that each tensor's values have passed through, if any."""
         self.softmaxes: set[str] = set()
         """The tensors that a Softmax gives."""
-        self.has_steps = self.has_quantizers = self.can_saturate = self.has_half_weights = False
+        self.has_steps = self.has_quantizers = self.has_half_weights = False
         self.work = 0
         """Roughly how many values were computed."""
         self.has_uncut_jumps = False
@@ -89,7 +85,7 @@ class Rounding:
 
     def disturbed(self, jitter: Jitter) -> Rounding:
         """Return a watcher for another run of the same sample, which adds those errors."""
-        return Rounding(self._inputs, jitter, self, saturates=self._saturates)
+        return Rounding(self._inputs, jitter, self)
 
     def __call__(self, node: Node, values: list[Any], compute: Compute) -> list[Any]:
         if node.op_type in operators.CONTROL:
@@ -127,9 +123,6 @@ class Rounding:
         kind = max([self.kinds.get(name, SMOOTH) for name in node.inputs], default=SMOOTH)
         self.has_uncut_jumps |= is_rounded and jumps(node, values)
 
-        if liberties.can_saturate(node):
-            self.can_saturate = True
-            values = [*values[:-1], np.array(self._saturates)]
         if has_liberty(node, liberties.HALF_WEIGHTS):
             self.has_half_weights = True
             compute, is_rounded = partial(self._with_half_weights, node, compute), True

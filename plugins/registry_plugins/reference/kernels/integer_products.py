@@ -12,6 +12,7 @@ import numpy as np
 
 from registry.errors import UnsupportedError
 from registry_plugins.reference.cache import Cache
+from registry_plugins.reference.kernels import saturation
 from registry_plugins.reference.kernels.common import broadcast_onto, convert, per_channel, require
 from registry_plugins.reference.kernels.convolution import conv
 from registry_plugins.reference.kernels.matrices import matmul
@@ -54,7 +55,10 @@ def _product(a: Array, b: Array, a_zero: Array, b_zero: Array, cache: Cache) -> 
     left, right = cache(_centred, a, a_zero, -2), cache(_centred, b, b_zero, -1)
     if _longest(left, -1) * cache(_longest, right, max(b.ndim - 2, 0)) >= _EXACT_IN_FLOAT32:
         left, right = _widened(left), cache(_widened, right)
-    return matmul(left, right)
+    sums = matmul(left, right)
+    if _saturates(b):
+        sums = sums + saturation.lost_in_product(saturation.unsigned(a), b, cache)
+    return sums
 
 
 def _convolve(
@@ -66,7 +70,15 @@ def _convolve(
     longest_patch = _longest(image, 1) * math.prod(w.shape[2:])
     if longest_patch * cache(_longest_filter, filters) >= _EXACT_IN_FLOAT32:
         image, filters = _widened(image), cache(_widened, filters)
-    return conv(image, filters, **options)
+    sums = conv(image, filters, **options)
+    if _saturates(w):
+        zero = saturation.unsigned(np.zeros((), x.dtype) if x_zero is None else x_zero)
+        sums += saturation.lost_in_conv(saturation.unsigned(x), w, zero.item(), cache, **options)
+    return sums
+
+
+def _saturates(weights: Array) -> bool:
+    return bool(saturation.PAIRING.get()) and weights.dtype == np.int8
 
 
 def scaled_product(

@@ -1,0 +1,61 @@
+"""A model with weights of 8 bits gets the same verdict with VNNI and without, where it can."""
+
+import numpy as np
+import pytest
+
+from registry import load_backend, load_model
+from registry.errors import MismatchError
+from registry.formats.onnx.measuring import measure
+from registry_plugins.reference.evaluator import Evaluator
+from tests.helpers.graphs import save_text_model, session
+from tests.verdicts.test_noise import measured
+from tests.verdicts.test_running import check
+
+LAYER = """{n}q, {n}s, {n}z = DynamicQuantizeLinear({x}) {n}i = MatMulInteger({n}q, w, {n}z)
+    {n}f = Cast<to=1>({n}i) {y} = Mul({n}f, {n}s) """
+
+
+def layers(path, count):
+    """Only one pair of weights is large enough to saturate."""
+    w = np.random.default_rng(0).integers(-60, 60, (32, 32), "i1")
+    w[:2, 0] = 85
+    names = ["x", *(f"t{n}" for n in range(1, count)), "y"]
+    body = "".join(LAYER.format(n=f"n{n}", x=names[n], y=names[n + 1]) for n in range(count))
+    return save_text_model(path, f"(float[37,32] x) => (float[37,32] y) {{ {body} }}", w=w)
+
+
+def test_either_sum_is_right_and_the_other_elements_stay_close(tmp_path):
+    path = layers(tmp_path / "m.onnx", 1)
+    inputs = {"x": np.random.default_rng(0).uniform(0, 1, (37, 32)).astype("f")}
+    sample, evaluator = measured(path, inputs), Evaluator(tmp_path / "m.onnx")
+    saturated = evaluator.run(inputs, None, evaluator.saturations[0])
+    assert not np.array_equal(saturated["y"], sample.expected["y"])
+    sample.compare(saturated)
+    sample.compare(sample.expected)
+    with pytest.raises(MismatchError):
+        sample.compare({"y": saturated["y"] * np.float32(1.01)})
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.001, "mismatch")])
+def test_a_small_fault_is_caught_in_layers_that_saturate(toy, factor, verdict):
+    toy.release("1.0", f'if "y" in outputs: outputs["y"] = outputs["y"] * np.float32({factor})')
+    (result,) = check(layers("m.onnx", 3)).results
+    assert result.verdict == verdict, result.message
+
+
+def test_onnxruntime_passes_on_whichever_processor_this_is(tmp_path):
+    path = layers(tmp_path / "m.onnx", 3)
+    for seed in range(5):
+        inputs = {"x": np.random.default_rng(seed).uniform(0, 1, (37, 32)).astype("f")}
+        measured(path, inputs).compare(session("onnx", path).run(inputs))
+
+
+def test_saturation_is_measured_in_integer_outputs_too(tmp_path):
+    text = "(uint8[1,2] x) => (int32[1,1] y) { y = MatMulInteger(x, w) }"
+    model = load_model(
+        save_text_model(tmp_path / "m.onnx", text, w=np.int8([[127], [127]])), "reference"
+    )
+    found = measure(
+        load_backend("reference"), model, {"x": np.uint8([[200, 200]])}, False, True, True
+    )
+    assert found["saturation"] == pytest.approx(1 - 32767 / (400 * 127))
