@@ -63,6 +63,9 @@ class Examiner:
         self._may_cut = may_cut and not has_given_tolerance(check)
         self._numbers = count()
         self._cut_samples = self._cut_bytes = 0
+        self._untested = {spec.name for spec in file.model.outputs}
+        self._has_choices = False
+        """Whether some output of the model is a label, or is left to a copy."""
 
     def examine(
         self, sample: Sample, *, is_generated: bool = False, copy: Model | None = None
@@ -77,16 +80,18 @@ class Examiner:
         found = self._measure(copy or self.file.model, sample, is_generated, wants_cuts)
         cuts = found["cuts"].items()
         found["cuts"] = {name: value for name, value in cuts if self.file.can_cut_at(name)}
-        filled, agrees = self._filled(sample, found, is_cut=bool(found["cuts"]))
-        if not agrees:
-            # The user's file overrules the oracle, whose inner values then prove nothing.
-            found["cuts"] = {}
-            filled, _ = self._filled(sample, found, is_cut=False)
-        if copy is None and not has_given_tolerance(self.check):
-            filled = _with_doubts(filled, self.file, found)
+        filled = self._filled_or_uncut(sample, found)
+        if not has_given_tolerance(self.check):
+            filled = self._allowing_saturation(sample, filled, found, is_copy=copy is not None)
+            if copy is None:
+                filled = _with_doubts(filled, self.file, found)
 
         path = self.folder / f"sample{next(self._numbers)}"
         tested = _tested_outputs(filled, self.file.model, found)
+        if copy is None:
+            self._untested -= tested
+            is_skipped = any(tolerance.is_skipped for tolerance in filled.tolerances.values())
+            self._has_choices |= is_skipped or bool(_labels(filled))
         examined = Examined(filled.write(path), sample.name, sample.unusual, tested)
         examined = replace(
             examined, saturation=found.get("saturation", 0.0), uncut=found.get("uncut", "")
@@ -119,6 +124,42 @@ class Examiner:
             found = self.oracle.call(f"{drivers}:measure", model, arguments)
         return dict(found or {"outputs": self.oracle.outputs(model, sample.inputs), "cuts": {}})
 
+    def _allowing_saturation(
+        self, given: Sample, filled: Sample, found: dict[str, Any], *, is_copy: bool
+    ) -> Sample:
+        """Let 8-bit sums saturate if that moves the outputs a little, or else put it in doubt.
+
+        An inner value may move further, as long as the model's outputs show what comes of that.
+        """
+        if not found.get("with_saturation"):
+            return filled
+        wide, _ = self._filled(given, found | found["with_saturation"], is_cut=bool(found["cuts"]))
+        is_shown = is_copy and not (self._untested or self._has_choices)
+        if is_shown or found["saturation"] <= _MOST_SATURATION:
+            found["is_chaotic"] = found["with_saturation"]["is_chaotic"]
+            return wide
+        tolerances = {}
+        for name, tolerance in wide.tolerances.items():
+            doubtful = Noise(math.inf) if tolerance.is_skipped else tolerance.noise
+            tolerances[name] = replace(filled.tolerance(name), doubtful=doubtful)
+        moved = "inner values" if is_copy else "outputs"
+        doubt = (
+            f"on x86 processors without VNNI its 8-bit sums saturate, which moves its {moved} by "
+            f"{found['saturation']:.0%} and may explain this"
+        )
+        return replace(filled, tolerances=tolerances, doubt=doubt)
+
+    def _filled_or_uncut(self, sample: Sample, found: dict[str, Any]) -> Sample:
+        is_cut = bool(found["cuts"])
+        filled, agrees = self._filled(sample, found, is_cut=is_cut)
+        if not agrees and found.get("with_saturation"):
+            _, agrees = self._filled(sample, found | found["with_saturation"], is_cut=is_cut)
+        if agrees:
+            return filled
+        # The user's file overrules the oracle, whose inner values then prove nothing.
+        found["cuts"], found["with_saturation"] = {}, {}
+        return self._filled(sample, found, is_cut=False)[0]
+
     def _filled(
         self, sample: Sample, found: Mapping[str, Any], *, is_cut: bool
     ) -> tuple[Sample, bool]:
@@ -148,22 +189,12 @@ class Examiner:
 
 def _with_doubts(sample: Sample, file: ModelFile, found: Mapping[str, Any]) -> Sample:
     """Mark the differences that can be called neither rounding nor a fault."""
-    tolerances = dict(sample.tolerances)
-    if file.is_quantized and "noise" not in found:
-        for name, array in sample.expected.items():
-            tolerances[name] = doubting_codes(array, tolerances[name])
-        return replace(sample, tolerances=tolerances, doubt=_UNMEASURED_CODES)
-    if found.get("saturation", 0) <= _MOST_SATURATION:
+    if not file.is_quantized or "noise" in found:
         return sample
-    for name, data in found["unsaturated_noise"].items():
-        if data and tolerances[name].noise:
-            wide = tolerances[name]
-            tolerances[name] = replace(wide, noise=Noise(**data), doubtful=wide.noise)
-    doubt = (
-        "on x86 processors without VNNI its 8-bit sums saturate, which moves its outputs by "
-        f"{found['saturation']:.0%} and may explain this"
-    )
-    return replace(sample, tolerances=tolerances, doubt=doubt)
+    tolerances = dict(sample.tolerances)
+    for name, array in sample.expected.items():
+        tolerances[name] = doubting_codes(array, tolerances[name])
+    return replace(sample, tolerances=tolerances, doubt=_UNMEASURED_CODES)
 
 
 def with_files_alone(sample: Sample, check: ModelCheck, file: ModelFile, path: Path) -> Examined:
@@ -189,15 +220,23 @@ def _tied_labels(sample: Sample) -> dict[str, Tolerance]:
     }
 
 
+def _labels(sample: Sample) -> set[str]:
+    """Name the outputs that are no floats, and follow from a choice between rounded values."""
+    labels = set()
+    for name, array in sample.expected.items():
+        noise = sample.tolerance(name).noise
+        if noise is not None and noise.follows_a_choice and array.dtype.kind != "f":
+            labels.add(name)
+    return labels
+
+
 def _tested_outputs(sample: Sample, model: Model, found: Mapping[str, Any]) -> frozenset[str]:
-    tested = set(found.get("constant", ()))
+    # A label is tested by its scores, even if it is always 0.
+    tested = set(found.get("constant", ())) | (_labels(sample) if found["cuts"] else set())
     for name, array in sample.expected.items():
         tolerance = sample.tolerance(name)
         noise = tolerance.noise
-        # A label is tested by its scores, even if it is always 0.
-        is_label = noise is not None and noise.follows_a_choice and array.dtype.kind != "f"
-        is_live = not tolerance.is_skipped and says_something(array, noise.bound if noise else 0)
-        if is_live or (is_label and found["cuts"]):
+        if not tolerance.is_skipped and says_something(array, noise.bound if noise else 0):
             tested.add(name)
     for spec in model.outputs:
         items = (f"{spec.name}[", f"len({spec.name})")

@@ -84,6 +84,7 @@ class Noise:
         return lowest
 
 
+@np.errstate(over="ignore")
 def measure_noise(plain: Any, runs: Iterable[Any], kind: int, unit: float) -> Noise | None:
     """Work out an output's noise from its disturbed runs. Return None if its shape varies.
 

@@ -196,3 +196,21 @@ def test_signed_codes_may_be_counted_from_their_lowest(tmp_path):
     sample.compare({"y": (x.astype("f") + 128) * step - 128 * step + np.float32(1e-7)})
     with pytest.raises(MismatchError):
         sample.compare({"y": x * step * np.float32(1.0001)})
+
+
+def test_a_divisor_near_zero_does_not_excuse_what_levels_off(tmp_path):
+    text = """(float[32,3] x) => (float[32,3] y) { m = ReduceMean<axes=[1]>(x) r = Div(x, m)
+        u = Softsign(r) g = ReduceMean(u) y = Add(x, g) }"""
+    x = np.random.default_rng(0).standard_normal((32, 3), "f")
+    x[0] = 0.1, 0.6, -0.7
+    sample = measured(save_text_model(tmp_path / "m.onnx", text), {"x": x})
+    with pytest.raises(MismatchError):
+        sample.compare({"y": sample.expected["y"] + 1})
+
+
+def test_a_large_scale_does_not_excuse_a_channel_with_a_small_one(tmp_path):
+    text = "(int8[16,2] x) => (float[16,2] y) { y = DequantizeLinear<axis=1>(x, steps) }"
+    path = save_text_model(tmp_path / "m.onnx", text, steps=np.float32([1, 1e-4]))
+    sample = measured(path, {"x": np.full((16, 2), 100, "i1")})
+    with pytest.raises(MismatchError):
+        sample.compare({"y": sample.expected["y"] * np.float32([1, 1.01])})

@@ -50,6 +50,7 @@ def chain(folder, operators, seed):
 def measured(path, inputs):
     model = load_model(path, "reference")
     found = measure(load_backend("reference"), model, inputs, False, False, True)
+    found |= found["with_saturation"]
     tolerances = {name: measured_tolerance(noise) for name, noise in found["noise"].items()}
     return Sample("", inputs, found["outputs"], tolerances)
 

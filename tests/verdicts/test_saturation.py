@@ -1,12 +1,16 @@
 """A model with weights of 8 bits gets the same verdict with VNNI and without, where it can."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from registry import load_backend, load_model
+import registry_plugins
+from registry import ModelCheck, check_model, load_backend, load_model
 from registry.errors import MismatchError
 from registry.formats.onnx.measuring import measure
 from registry_plugins.reference.evaluator import Evaluator
+from registry_plugins.reference.kernels.saturation import BY_CHANNEL
 from tests.helpers.graphs import save_text_model, session
 from tests.verdicts.test_noise import measured
 from tests.verdicts.test_running import check
@@ -59,3 +63,41 @@ def test_saturation_is_measured_in_integer_outputs_too(tmp_path):
         load_backend("reference"), model, {"x": np.uint8([[200, 200]])}, False, True, True
     )
     assert found["saturation"] == pytest.approx(1 - 32767 / (400 * 127))
+
+
+def heavy(ending, output):
+    """Save a layer in which nearly every pair saturates, with some inputs for it."""
+    w = np.random.default_rng(0).integers(100, 128, (32, 16), "i1")
+    np.savez("inputs.npz", x=np.random.default_rng(1).uniform(0.6, 1, (64, 32)).astype("f"))
+    text = f"(float[64,32] x) => ({output} y) {{ {LAYER.format(n='n', x='x', y='t')} {ending} }}"
+    return save_text_model("m.onnx", text, w=w, k=np.int64([3]), limit=np.float32(2500))
+
+
+@pytest.fixture
+def saturating(toy):
+    """Make a release that saturates on any processor."""
+    folder = str(Path(registry_plugins.__file__).parents[1])
+    imports = f"sys.path.append({folder!r}); from pathlib import Path\n"
+    imports += "from registry_plugins.reference.evaluator import Evaluator"
+    run = f"Evaluator(Path(session._model_path)).run(inputs, None, {BY_CHANNEL!r})"
+    toy.release("1.0", f"outputs = {run}", on_import=imports)
+
+
+@pytest.mark.parametrize(
+    ("ending", "output"),
+    [
+        ("y = Identity(t)", "float[64,16]"),
+        ("y = ArgMax<axis=1>(t)", "int64[64,1]"),
+        ("g = Greater(t, limit) y = NonZero(g)", "int64[2,N]"),
+    ],
+)
+def test_heavy_saturation_is_no_pass_whatever_follows_it(saturating, ending, output):
+    request = ModelCheck(heavy(ending, output), backends=["toy>=1"], inputs=["inputs.npz"])
+    (result,) = check_model([request]).results
+    assert (result.verdict, "without VNNI" in result.message) == ("unavailable", True)
+
+
+def test_saturation_does_not_widen_the_users_own_limits(saturating):
+    path = heavy("y, places = TopK(t, k)", "float[64,3]")
+    request = ModelCheck(path, backends=["toy>=1"], inputs=["inputs.npz"], rtol=0, atol=1e-3)
+    assert check_model([request]).results[0].verdict == "mismatch"

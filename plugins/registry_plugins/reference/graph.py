@@ -17,7 +17,7 @@ from registry_plugins.reference.kernels.control import Subgraph
 from registry_plugins.reference.kernels.saturation import PAIRING
 from registry_plugins.reference.node import Borrow, Node, Watch
 from registry_plugins.reference.reading import plain_domain, read_attribute, read_initializers
-from registry_plugins.reference.saturating import compute_saturated, find_scales, pairings_of
+from registry_plugins.reference.saturating import compute_saturated, find_codes, pairings_of
 
 # numpy would promote these operators' inputs to one type, where ONNX refuses them.
 _ONE_TYPE = {"Add", "Conv", "Div", "Gemm", "Greater", "Less", "MatMul", "Mul", "Sub"}
@@ -68,8 +68,8 @@ class Operation:
         # An operator that is unknown here may be a random one.
         is_repeatable = self._kernel is not None and proto.op_type not in _RANDOM
         self.can_fold = is_repeatable and not self.subgraphs
-        self.scales: tuple[str, ...] = ()
-        """For a product of dequantised values, the names of their scales and zero points."""
+        self.codes: tuple[str, ...] = ()
+        """For a product of dequantised values, the names of their codes, scales and zero points."""
 
     def compute(self, inputs: list[Any]) -> list[Any]:
         try:
@@ -126,9 +126,9 @@ class Graph:
         sources: dict[str, Node] = {}
         pairings = set()
         for operation in self._operations:
-            operation.scales = find_scales(operation.node, sources)
-            operation.reads.update(filter(None, operation.scales))
-            pairings |= pairings_of(operation.node, operation.scales)
+            operation.codes = find_codes(operation.node, sources)
+            operation.reads.update(filter(None, operation.codes))
+            pairings |= pairings_of(operation.node, operation.codes)
             for graph in operation.subgraphs.values():
                 pairings |= graph.pairings
             sources.update(dict.fromkeys(operation.node.outputs, operation.node))
@@ -187,9 +187,9 @@ class Graph:
             node, compute = operation.node, operation.compute
             if operation.subgraphs:
                 compute = partial(operation.compute_in_scope, values, watch)
-            elif operation.scales and PAIRING.get():
-                scales = [values.get(name) for name in operation.scales]
-                compute = partial(compute_saturated, node, compute, scales, self._context.cache)
+            elif operation.codes and PAIRING.get():
+                behind = [values.get(name) for name in operation.codes]
+                compute = partial(compute_saturated, node, compute, behind, self._context.cache)
             inputs = [values[name] if name else None for name in node.inputs]
             if watch is not None and is_watched:
                 values.update(zip(node.outputs, watch(node, inputs, compute), strict=False))

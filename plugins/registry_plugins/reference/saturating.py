@@ -20,11 +20,14 @@ _PRODUCTS_OF_CODES = {
     *("MatMulIntegerToFloat", "QAttention", "QGemm", "QLinearConv", "QLinearMatMul"),
 }
 # Backends move a DequantizeLinear past these.
-_MOVES = {"Flatten", "Identity", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
+_MOVES = {
+    *("Expand", "Flatten", "Gather", "Identity", "MaxPool", "Reshape"),
+    *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+}
 
 
-def find_scales(node: Node, sources: Mapping[str, Node]) -> tuple[str, ...]:
-    """Name the scale and zero point behind each factor of a product, if both are dequantised."""
+def find_codes(node: Node, sources: Mapping[str, Node]) -> tuple[str, ...]:
+    """Name the codes, scale and zero point behind each factor of a product, if both have them."""
     if node.domain or node.op_type not in ("Conv", "Gemm", "MatMul"):
         return ()
     names: list[str] = []
@@ -32,38 +35,41 @@ def find_scales(node: Node, sources: Mapping[str, Node]) -> tuple[str, ...]:
         source = sources.get(factor)
         while source and source.op_type in _MOVES:
             source = sources.get(source.inputs[0])
-        if source is None or source.op_type != "DequantizeLinear":
+        if (
+            not source
+            or source.op_type != "DequantizeLinear"
+            or source.attributes.get("block_size")
+        ):
             return ()
-        names += (*source.inputs, "")[1:3]
+        names += (*source.inputs, "")[:3]
     return tuple(names)
 
 
-def pairings_of(node: Node, scales: tuple[str, ...]) -> set[str]:
+def pairings_of(node: Node, codes: tuple[str, ...]) -> set[str]:
     """Return the pairings that give a node's saturated results, or none if it has no such sums."""
     if node.domain == DOMAIN:
         return {BY_CHANNEL} if node.op_type in ("Conv", "MatMul") else set()
-    if not (scales or node.op_type in _PRODUCTS_OF_CODES):
+    if not (codes or node.op_type in _PRODUCTS_OF_CODES):
         return set()
     return {BY_CHANNEL, BY_PATCH} if "Conv" in node.op_type else {BY_CHANNEL}
 
 
 def compute_saturated(
-    node: Node, compute: Compute, scales: list[Any], cache: Cache, inputs: list[Any]
+    node: Node, compute: Compute, behind: list[Any], cache: Cache, inputs: list[Any]
 ) -> list[Any]:
-    """Compute a product of dequantised values. ``scales`` are those that ``find_scales`` named."""
+    """Compute a product of dequantised values. ``behind`` holds what ``find_codes`` named."""
     (y,) = compute(inputs)
     x, w = inputs[:2]
-    step, zero, w_steps, w_zero = scales
-    zero = np.zeros((), np.uint8) if zero is None else zero
-    are_symmetric_bytes = w_zero is None or (w_zero.dtype == np.int8 and not w_zero.any())
-    if step.size != 1 or zero.dtype not in (np.int8, np.uint8) or not are_symmetric_bytes:
+    x_codes, step, zero, w_codes, steps, zeros = behind
+    if step.size != 1 or x_codes.dtype not in (np.int8, np.uint8) or w_codes.dtype != np.int8:
         return [y]
+    zero = saturation.unsigned(np.zeros((), x_codes.dtype) if zero is None else zero)
     step = float(step.item())
-    low = -int(saturation.unsigned(zero).item()) * step
+    scales = saturation.Scales(-zero.item() * step, step, steps, 0 if zeros is None else zeros)
     if node.op_type == "Conv":
-        lost = saturation.lost_in_real_conv(x, w, low, step, w_steps, cache, **node.attributes)
+        lost = saturation.lost_in_real_conv(x, w, scales, cache, **node.attributes)
     else:
         x = x.T if node.attributes.get("transA") else x
         w = cache(np.transpose, w) if node.attributes.get("transB") else w
-        lost = saturation.lost_in_real_product(x, w, low, step, w_steps, cache)
+        lost = saturation.lost_in_real_product(x, w, scales, cache)
     return [np.asarray(y + lost * node.attributes.get("alpha", 1.0), y.dtype)]

@@ -82,7 +82,7 @@ def _offset_of_codes(codes: Any, scale: Any, zero: Any = None) -> float:
     It may scale the zero point by itself, and may count signed codes from their lowest.
     """
     offset = 0 if zero is None else np.abs(zero.astype(np.float32))
-    if codes.dtype in (np.int8, np.int16):
+    if codes.dtype in (np.int8, np.int16) and scale.size == 1:
         offset = offset - np.iinfo(codes.dtype).min
     return float(np.abs(offset * scale.astype(np.float32)).max(initial=0))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from registry.errors import LoadError, RunError
 from registry.formats.onnx import operators
 from registry.formats.onnx.borrowing import Borrower
 from registry.formats.onnx.jitter import Jitter, unit_of
+from registry.formats.onnx.measured import Measured
 from registry.formats.onnx.rounding import Compute, Rounding
 from registry.formats.onnx.steps import CutFinder
 from registry.formats.onnx.undefined import UndefinedFinder
@@ -26,9 +27,7 @@ from registry.worker.noise import (
     JUMPED,
     SMOOTH,
     Noise,
-    gaps_between,
     measure_noise,
-    norm,
     says_something,
 )
 from registry.worker.session import blamed_as, flatten, to_tensors
@@ -36,53 +35,6 @@ from registry.worker.session import blamed_as, flatten, to_tensors
 # More runs give a steadier estimate, so a model that computes few values gets them.
 _RUNS, _RUNS_IF_CHEAP, _CHEAP_WORK = 4, 12, 300_000
 _loaded: dict[object, tuple[Evaluator, Borrower]] = {}
-
-
-@dataclass
-class _Measured:
-    """A run's outputs and their noise, which is None for one whose shape varies."""
-
-    is_chaotic: bool
-    arrays: dict[str, Any] = field(default_factory=dict)
-    noise: dict[str, Noise | None] = field(default_factory=dict)
-
-    def allow(self, other: _Measured, kinds: Mapping[str, int]) -> float:
-        """Widen the noise to cover another right answer, and return how far off that one is.
-
-        That is the largest distance between two outputs, as a share of the output's size.
-        ``kinds`` says what lay before each tensor, on the way to that answer.
-        """
-        self.is_chaotic |= other.is_chaotic or CHAOTIC in kinds.values()
-        furthest = 0.0
-        for name, array in self.arrays.items():
-            own, theirs = self.noise[name], other.noise[name]
-            if own is None or theirs is None or other.arrays[name].shape != array.shape:
-                self.noise[name] = None
-                continue
-            gaps = gaps_between(other.arrays[name], array)
-            distance = norm(np.where(np.isfinite(gaps), gaps, 0))
-            kind, margin = kinds.get(name, SMOOTH), 1
-            if kind >= CHAOTIC and array.dtype.kind in "fiu":
-                # A backend may saturate in only some layers, which moves other elements.
-                gaps, margin = np.maximum(gaps, gaps.max(initial=0, where=np.isfinite(gaps))), 2
-            self.noise[name] = replace(
-                own,
-                bound=np.maximum(own.bound, theirs.bound + margin * gaps),
-                distance=max(own.distance, theirs.distance + margin * distance),
-                kind=max(own.kind, theirs.kind, kind),
-            )
-            is_label = array.dtype.kind != "f" and own.follows_a_choice
-            if distance and array.dtype.kind in "fiu" and not is_label:
-                furthest = max(furthest, distance / (_size(array) or distance))
-        return furthest
-
-
-def _size(array: Any) -> float:
-    """Return an output's length. Codes are measured from their mean, for lack of a zero point."""
-    values = np.where(np.isfinite(array), array, 0)
-    if array.dtype.kind in "iu":
-        return norm(values - values.mean()) or norm(values)
-    return norm(values)
 
 
 def measure(
@@ -121,11 +73,11 @@ def measure(
     count = _RUNS_IF_CHEAP if plain.work < _CHEAP_WORK else _RUNS
     count = count if wants_smooth_noise or plain.chosen else 0
 
-    def noise_around(watcher: Rounding, results: Mapping[str, Any], way: str = "") -> _Measured:
+    def noise_around(watcher: Rounding, results: Mapping[str, Any], way: str = "") -> Measured:
         shapes = {name: array.shape for name, array in _arrays(backend, results).items()}
         run = partial(_disturbed_run, backend, evaluator, inputs, way, shapes)
         runs, kinds = _disturbed_runs(run, evaluator, watcher, count, threads)
-        measured = _Measured(is_chaotic=watcher.has_quantizers and bool(kinds))
+        measured = Measured(is_chaotic=watcher.has_quantizers and bool(kinds))
         for output, value in results.items():
             for name, array in flatten(backend, output, value):
                 unit = unit_of(array) if output in watcher.rounded else 0
@@ -142,8 +94,8 @@ def measure(
                 )
         return measured
 
-    measured, saturation = noise_around(plain, outputs), 0.0
-    unsaturated = _as_data(measured.noise)
+    measured, fed = noise_around(plain, outputs), cuts.found()
+    widest, saturation = replace(measured, noise=dict(measured.noise)), 0.0
     answers = [_digest(backend, outputs)] if evaluator.saturations else []
     for way in evaluator.saturations:
         beside, alone = Rounding(inputs, plain=plain), Rounding(inputs)
@@ -153,8 +105,11 @@ def measure(
                 continue
             others = evaluator.run(inputs, alone, way)
         answers.append(answer)
-        saturation = max(saturation, measured.allow(noise_around(alone, others, way), beside.kinds))
-    fed = cuts.found()
+        saturated = noise_around(alone, others, way)
+        widest.allow(saturated, beside.kinds)
+        # Where the model is cut, the scores behind a choice say more than its outcome does.
+        saturation = max(saturation, measured.share_moved(saturated, counts_choices=not fed))
+    allowance = {"noise": _as_data(widest.noise), "is_chaotic": widest.is_chaotic}
     return {
         "outputs": measured.arrays,
         "noise": _as_data(measured.noise),
@@ -162,7 +117,7 @@ def measure(
         "is_chaotic": measured.is_chaotic,
         "has_uncut_jumps": plain.has_uncut_jumps,
         "saturation": saturation,
-        "unsaturated_noise": unsaturated if saturation else {},
+        "with_saturation": allowance if answers[1:] else {},
         "cuts": {name: _widened(value) for name, value in fed.items()},
         "cut_dtypes": {name: value.dtype.name for name, value in fed.items()},
         "uncut": cuts.uncut(),

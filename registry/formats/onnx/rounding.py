@@ -316,14 +316,18 @@ class Rounding:
         return self._disturb_results(node, values, outputs, times), is_rounded or bool(floats)
 
     def _reach_poles(self, node: Node, divisor: Any, quotient: Any) -> Any:
-        """Divide by zero where a divisor is lost in its noise. Larger errors would step over it."""
+        """Give the largest quotient where a divisor is lost in its noise, and so may be zero.
+
+        An infinity would turn into NaN in functions that level off, and leave nothing checked.
+        """
         usual = self._usual(node, divisor)
         if usual is divisor or not is_float(quotient):
             return quotient
         places = could_be_zero(divisor, usual)
         if not np.any(places):
             return quotient
-        return np.where(places, np.copysign(np.inf, quotient), quotient).astype(quotient.dtype)
+        largest = np.nextafter(quotient.dtype.type(np.inf), quotient.dtype.type(0))
+        return np.where(places, np.copysign(largest, quotient), quotient)
 
     def _disturb_inputs(self, node: Node, values: list[Any], times: float) -> list[Any]:
         """Disturb the inputs, which shows the error of a result in which large terms cancel."""

@@ -41,7 +41,16 @@ def test_unsigned_weights_do_not_saturate():
     assert product.reference(BY_CHANNEL)[0].item() == 2 * 255 * 127
 
 
-@crossed(shapes=[((5, 16), (16, 9)), ((2, 3, 7), (7, 4)), ((2, 3, 8), (2, 8, 5)), ((8,), (8, 3))])
+@crossed(
+    shapes=[
+        ((5, 16), (16, 9)),
+        ((2, 3, 7), (7, 4)),
+        ((2, 3, 8), (2, 8, 5)),
+        ((8,), (8, 3)),
+        ((8,), (2, 8, 3)),
+        ((6, 32), (32,)),
+    ]
+)
 def test_onnxruntime_gives_one_of_the_answers_for_a_product(shapes):
     product = Single("MatMulInteger", codes("u1", *shapes[0]), codes("i1", *shapes[1]), np.uint8(9))
     answers = [product.reference(way)[0].tolist() for way in WAYS]
@@ -62,9 +71,11 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("zero", [np.uint8(200), np.int8(-20)])
+@pytest.mark.parametrize(
+    ("zero", "offset"), [(np.uint8(200), 0), (np.int8(-20), 0), (np.uint8(150), 5)]
+)
 @pytest.mark.parametrize("layer", LAYERS)
-def test_onnxruntime_gives_one_of_the_answers_for_dequantised_values(tmp_path, layer, zero):
+def test_onnxruntime_gives_one_of_the_answers_for_dequantised_values(tmp_path, layer, zero, offset):
     node, shape, filters, axis = LAYERS[layer]
     random = np.random.default_rng(0)
     weights = {
@@ -72,7 +83,7 @@ def test_onnxruntime_gives_one_of_the_answers_for_dequantised_values(tmp_path, l
         "zero": zero,
         "codes": random.integers(-127, 128, filters, "i1"),
         "steps": random.choice(np.float32([1 / 128, 1 / 256]), filters[axis]),
-        "zeros": np.zeros(filters[axis], "i1"),
+        "zeros": np.full(filters[axis], offset, "i1"),
         "last": np.float32(0.1237),
     }
     path = tmp_path / "m.onnx"

@@ -6,6 +6,7 @@ bits, where it can saturate. A run that sets ``PAIRING`` computes that too.
 
 import math
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,18 @@ _LOWEST, _HIGHEST = -(2**15), 2**15 - 1
 _SUMS_AT_ONCE = 2**21
 
 
+@dataclass(frozen=True)
+class Scales:
+    """How the real values of a product's two factors follow from their codes."""
+
+    low: float
+    step: float
+    """The first factor is ``low + code * step``."""
+    steps: Array
+    zeros: Array = 0
+    """The second is ``(code - zeros) * steps``, with one of each, or one for each filter."""
+
+
 def unsigned(codes: Array) -> Array:
     """Move signed codes up by 128, as backends do with a product's first input."""
     return codes.view(np.uint8) ^ np.uint8(128) if codes.dtype == np.int8 else codes
@@ -32,8 +45,12 @@ def unsigned(codes: Array) -> Array:
 
 def lost_in_product(a: Array, b: Array, cache: Cache) -> Array:
     """Return what saturation adds to a product of unsigned and signed codes."""
-    if not (a.size and b.size) or b.ndim < 2 or (a.ndim < 2 < b.ndim):
+    if not (a.size and b.size):
         return np.float32(0)
+    if b.ndim == 1:
+        return lost_in_product(a, b[:, None], cache)[..., 0]
+    if a.ndim == 1:
+        return lost_in_product(a[None], b, cache)[..., 0, :]
     if b.ndim == 2:
         lost = _lost(a.reshape(-1, a.shape[-1]).T, cache(_risky_columns, b), b.shape[1])
         return lost.T.reshape(*a.shape[:-1], b.shape[1])
@@ -61,38 +78,31 @@ def lost_in_conv(
     return lost
 
 
-def lost_in_real_product(
-    a: Array, b: Array, low: float, step: float, b_steps: Array, cache: Cache
-) -> Array:
-    """The same for real values: ``a`` is ``low + code * step``, and ``b`` is ``code * b_steps``."""
-    if b_steps.size not in (1, b.shape[-1]):
+def lost_in_real_product(a: Array, b: Array, scales: Scales, cache: Cache) -> Array:
+    """Return what saturation adds to a product of real values."""
+    if scales.steps.size not in (1, b.shape[-1] if b.ndim > 1 else 1):
         return np.float32(0)
-    codes = _unsigned_codes(a, low, step), cache(_signed_codes, b, b_steps, -1)
-    return lost_in_product(*codes, cache) * (step * b_steps.astype(np.float32).squeeze())
+    codes = _unsigned_codes(a, scales), cache(_signed_codes, b, scales.steps, scales.zeros, -1)
+    steps = scales.step * scales.steps.astype(np.float32).squeeze()
+    return lost_in_product(*codes, cache) * steps
 
 
-def lost_in_real_conv(
-    x: Array, w: Array, low: float, step: float, w_steps: Array, cache: Cache, **options: Any
-) -> Array:
-    if w_steps.size not in (1, len(w)):
+def lost_in_real_conv(x: Array, w: Array, scales: Scales, cache: Cache, **options: Any) -> Array:
+    if scales.steps.size not in (1, len(w)):
         return np.float32(0)
-    codes = _unsigned_codes(x, low, step), cache(_signed_codes, w, w_steps, 0)
-    lost = lost_in_conv(*codes, int(_unsigned_codes(np.zeros(()), low, step)), cache, **options)
-    return lost * (step * w_steps.astype(np.float32).reshape(-1, *[1] * (w.ndim - 2)))
+    codes = _unsigned_codes(x, scales), cache(_signed_codes, w, scales.steps, scales.zeros, 0)
+    lost = lost_in_conv(*codes, int(_unsigned_codes(np.zeros(()), scales)), cache, **options)
+    return lost * (scales.step * scales.steps.astype(np.float32).reshape(-1, *[1] * (w.ndim - 2)))
 
 
-def _unsigned_codes(x: Array, low: float, step: float) -> Array:
-    codes = np.rint((x.astype(np.float32) - low) / step)
+def _unsigned_codes(x: Array, scales: Scales) -> Array:
+    codes = np.rint((x.astype(np.float32) - scales.low) / scales.step)
     return np.nan_to_num(codes).clip(0, 255).astype(np.uint8)
 
 
-def _signed_codes(w: Array, steps: Array, axis: int) -> Array:
-    """Recover the codes, with the steps along that axis. Give zeros if they need over 8 bits."""
-    codes = np.rint(np.moveaxis(w, axis, -1) / steps.astype(np.float32).reshape(-1))
-    codes = np.moveaxis(np.nan_to_num(codes, copy=False), -1, axis)
-    if np.abs(codes).max(initial=0) > 255:
-        return np.zeros(w.shape, np.int8)
-    return codes.clip(-128, 127).astype(np.int8)
+def _signed_codes(w: Array, steps: Array, zeros: Array, axis: int) -> Array:
+    codes = np.rint(np.moveaxis(w, axis, -1) / steps.astype(np.float32).ravel()) + np.ravel(zeros)
+    return np.moveaxis(np.nan_to_num(codes, copy=False).clip(-128, 127).astype(np.int8), -1, axis)
 
 
 def _risky_columns(b: Array) -> Array:

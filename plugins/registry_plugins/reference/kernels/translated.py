@@ -31,7 +31,8 @@ def matmul_of_codes(
     """Multiply, where ``a`` is ``low + code * step``, and ``b`` is ``code * b_steps``."""
     y = matmul(a, b)
     if saturation.PAIRING.get():
-        y = y + saturation.lost_in_real_product(a, b, low.item(), step.item(), b_steps, cache)
+        scales = saturation.Scales(low.item(), step.item(), b_steps)
+        y = y + saturation.lost_in_real_product(a, b, scales, cache)
     return y
 
 
@@ -42,5 +43,6 @@ def conv_of_codes(
     """Convolve, where ``x`` is ``low + code * step``, and ``w`` is ``code * w_steps``."""
     y = conv(x, w, **options)
     if saturation.PAIRING.get():
-        y += saturation.lost_in_real_conv(x, w, low.item(), step.item(), w_steps, cache, **options)
+        scales = saturation.Scales(low.item(), step.item(), w_steps)
+        y += saturation.lost_in_real_conv(x, w, scales, cache, **options)
     return y
