@@ -12,6 +12,7 @@ from registry.oracles.inner import _common
 from registry.worker.model import TensorSpec
 from registry.worker.noise import JUMPED
 from tests.helpers.graphs import save_text_model, session
+from tests.helpers.kernels import Single
 from tests.verdicts.test_noise import measured
 from tests.verdicts.test_running import check
 
@@ -214,3 +215,20 @@ def test_a_large_scale_does_not_excuse_a_channel_with_a_small_one(tmp_path):
     sample = measured(path, {"x": np.full((16, 2), 100, "i1")})
     with pytest.raises(MismatchError):
         sample.compare({"y": sample.expected["y"] * np.float32([1, 1.01])})
+
+
+def test_the_terms_of_a_quantised_embedding_may_cancel(tmp_path):
+    random = np.random.default_rng(0)
+    tables = [*random.integers(0, 256, (3, 99, 32), "u1"), *np.uint8([[228] * 32, [128] * 32])]
+    ids = random.integers(0, 99, (37, 33), "i4")
+    scales, zeros = [np.float32(0.01)] * 5, [np.uint8(128)] * 5
+    inputs = ids, ids, *tables, None, *scales, *zeros
+    layer = Single("ms.QEmbedLayerNormalization", *inputs, outputs=2, constants=range(2, 18))
+    for output, kind in zip(layer.model.graph.output, ("FLOAT", "INT32"), strict=True):
+        output.type.tensor_type.elem_type = getattr(onnx.TensorProto, kind)
+    onnx.save(layer.model, tmp_path / "m.onnx")
+    sample, (y, lengths) = measured(tmp_path / "m.onnx", layer.feed), layer.runtime()
+    for other_mean in (0, 2e-7):
+        sample.compare({"y0": y - np.float32(other_mean), "y1": lengths})
+    with pytest.raises(MismatchError):
+        sample.compare({"y0": y * np.float32(1.001), "y1": lengths})

@@ -44,14 +44,15 @@ DYNAMIC_QUANTIZERS = _names("DynamicQuantizeLinear DynamicQuantizeMatMul")
 """These quantise their first input to 8 bits, over its own range."""
 
 SUMS = _names("""
-    Attention AveragePool Conv ConvTranspose CumSum DeformConv DynamicQuantizeLSTM Einsum FusedConv
-    FusedGemm FusedMatMul Gemm GlobalAveragePool GlobalLpPool GroupNorm GroupNormalization
-    GroupQueryAttention GRU InstanceNormalization LayerNormalization LinearClassifier
-    LinearRegressor LogSoftmax LpNormalization LpPool LSTM MatMul MatMulNBits
-    MeanVarianceNormalization MultiHeadAttention ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
-    ReduceMean ReduceProd ReduceSum ReduceSumSquare RMSNormalization RNN ScatterElements ScatterND
-    SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization Softmax
-    NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss SVMClassifier SVMRegressor
+    Attention AveragePool CDist Conv ConvTranspose CumSum DeformConv DynamicQuantizeLSTM Einsum
+    FusedConv FusedGemm FusedMatMul Gemm GemmFastGelu GlobalAveragePool GlobalLpPool GroupNorm
+    GroupNormalization GroupQueryAttention GRU InstanceNormalization LayerNormalization
+    LinearClassifier LinearRegressor LogSoftmax LpNormalization LpPool LSTM MatMul MatMulBnb4
+    MatMulNBits MeanVarianceNormalization MultiHeadAttention NegativeLogLikelihoodLoss NhwcConv
+    ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare
+    RMSNormalization RNN ScatterElements ScatterND SimplifiedLayerNormalization
+    SkipLayerNormalization SkipSimplifiedLayerNormalization Softmax SoftmaxCrossEntropyLoss
+    SVMClassifier SVMRegressor TransposeMatMul
 """)
 """These add many terms, in an order that each backend chooses."""
 LAYERS = _names("""
@@ -74,8 +75,9 @@ ABSOLUTE_ERRORS = {
 GATED = _names("BiasGelu FastGelu Gelu HardSwish Mish QuickGelu Swish")
 """These multiply their input by such an approximation."""
 BLENDS = _names("""
-    Attention DFT EmbedLayerNormalization FusedConv FusedGemm GridSample MatMulIntegerToFloat
-    MatMulNBits QAttention Resize RoiAlign STFT Upsample
+    Attention DFT EmbedLayerNormalization FusedConv FusedGemm GemmFastGelu GridSample
+    MatMulIntegerToFloat MatMulNBits QAttention QEmbedLayerNormalization Resize RoiAlign STFT
+    Upsample
 """)
 """An error in one of their results follows the size of all the results."""
 POWERS = _names("Cosh Exp LRN Pow Tan")
