@@ -12,7 +12,7 @@ from registry.formats.model_format import Arrays
 from registry.worker import wire
 from registry.worker.compare import compare, differs
 from registry.worker.compare import tolerances as with_defaults
-from registry.worker.noise import SMOOTH, Noise, gaps_between, norm
+from registry.worker.noise import SMOOTH, Noise, norm
 
 # An output of this many values keeps its typical size within this factor, whatever is chosen.
 _MANY, _SIZE_FACTOR = 1000, 4
@@ -43,7 +43,7 @@ class Tolerance:
         """Return where two arrays of one shape and dtype disagree."""
         if self.noise is None:
             return differs(actual, expected, self.rtol, self.atol)
-        wrong = self.noise.wrong(gaps_between(actual, expected))
+        wrong = self.noise.wrong(self.noise.gaps(actual, expected))
         if self.rtol is None and self.atol is None:
             return wrong
         return wrong & differs(actual, expected, self.rtol, self.atol)

@@ -7,7 +7,7 @@ has. A correct release stays well inside what those runs did, element by element
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,15 @@ class Noise:
     """Whether it is all the floats' own, so that ``scaled`` gives the noise of a narrower type."""
     precision: str = "float32"
     """The narrowest type of float that the output's values have passed through."""
+    other_answers: Sequence[Any] = ()
+    """Outputs that are as right as the expected one. Nothing between them is."""
+
+    def gaps(self, actual: Any, expected: Any) -> Any:
+        """Return how far each element is from the nearest right answer."""
+        gaps = gaps_between(actual, expected)
+        for answer in self.other_answers:
+            gaps = np.minimum(gaps, gaps_between(actual, answer))
+        return gaps
 
     def wrong(self, gaps: Any) -> Any:
         """Return where the absolute differences from the expected output are more than rounding."""

@@ -101,3 +101,14 @@ def test_saturation_does_not_widen_the_users_own_limits(saturating):
     path = heavy("y, places = TopK(t, k)", "float[64,3]")
     request = ModelCheck(path, backends=["toy>=1"], inputs=["inputs.npz"], rtol=0, atol=1e-3)
     assert check_model([request]).results[0].verdict == "mismatch"
+
+
+def test_a_value_between_the_two_answers_is_wrong(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sample = measured(heavy("y = Identity(t)", "float[64,16]"), dict(np.load("inputs.npz")))
+    exact, (saturated,) = sample.expected["y"], sample.tolerance("y").noise.other_answers
+    assert (saturated < exact).all()
+    sample.compare({"y": saturated})
+    for wrong in (exact * np.float32(0.999), saturated * np.float32(1.001)):
+        with pytest.raises(MismatchError):
+            sample.compare({"y": wrong})

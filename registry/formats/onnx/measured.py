@@ -20,24 +20,26 @@ class Measured:
     noise: dict[str, Noise | None] = field(default_factory=dict)
 
     def allow(self, other: Measured, kinds: Mapping[str, int]) -> None:
-        """Widen the noise to cover another answer. ``kinds`` says what lay on the way to that."""
+        """Count another answer as right too. ``kinds`` says what lay on the way to that."""
         self.is_chaotic |= other.is_chaotic or CHAOTIC in kinds.values()
         for name, array in self.arrays.items():
             own, theirs = self.noise[name], other.noise.get(name)
             if own is None or theirs is None or other.arrays[name].shape != array.shape:
                 self.noise[name] = None
                 continue
-            gaps = gaps_between(other.arrays[name], array)
-            distance = norm(np.where(np.isfinite(gaps), gaps, 0))
-            kind, margin = kinds.get(name, SMOOTH), 1
+            answer, kind = other.arrays[name], kinds.get(name, SMOOTH)
             if kind >= CHAOTIC and not _is_label(array, own):
-                # A backend may saturate in only some layers, which moves other elements.
-                gaps, margin = np.maximum(gaps, gaps.max(initial=0, where=np.isfinite(gaps))), 2
+                # A backend may saturate in only some layers, which gives yet another answer.
+                gaps = gaps_between(answer, array)
+                finite = np.where(np.isfinite(gaps), gaps, 0)
+                bound = 2 * np.maximum(gaps, finite.max(initial=0))
+                theirs = theirs.widened(bound, 2 * norm(finite))
             self.noise[name] = replace(
                 own,
-                bound=np.maximum(own.bound, theirs.bound + margin * gaps),
-                distance=max(own.distance, theirs.distance + margin * distance),
+                bound=np.maximum(own.bound, theirs.bound),
+                distance=max(own.distance, theirs.distance),
                 kind=max(own.kind, theirs.kind, kind),
+                other_answers=(*own.other_answers, answer),
             )
 
     def share_moved(self, other: Measured, *, counts_choices: bool) -> float:
