@@ -23,7 +23,6 @@ from registry.oracles.inner import cut_steps, feeder_step, samples_step, uncut
 from registry.oracles.oracle import Oracle
 from registry.oracles.samples import gather_samples, generate_samples
 from registry.project.model_check import ModelCheck, format_suffix
-from registry.support.digests import bytes_digest
 from registry.support.wording import abridged, counted, shape_text
 from registry.worker import wire
 
@@ -236,7 +235,7 @@ class _Samples:
         return replace(found, path=path, name=sample.name, unusual=sample.unusual)
 
     def _try(self, inputs: Arrays) -> Examined | RunError:
-        key = bytes_digest(wire.dumps(inputs))
+        key = wire.digest(inputs)
         if key not in self._tried:
             try:
                 self._tried[key] = self._examine(Sample("", inputs), is_generated=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,13 +16,13 @@ class Repeater:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._inputs: list[bytes] = []
-        self._seen: list[set[bytes]] = []
+        self._seen: list[set[str]] = []
 
     def run_and_keep(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         # As bytes, so that a backend which writes to its inputs cannot change the later runs.
         self._inputs.append(wire.dumps(inputs))
         outputs = self._session.run(inputs)
-        self._seen.append({_digest(outputs)})
+        self._seen.append({wire.digest(outputs)})
         return outputs
 
     def repeat(self, order: Sequence[int], seconds: float) -> dict[str, Any]:
@@ -32,14 +31,10 @@ class Repeater:
         for number in order:
             outputs = self._session.run(wire.loads(self._inputs[number]))
             runs += 1
-            digest = _digest(outputs)
+            digest = wire.digest(outputs)
             if digest not in self._seen[number]:
                 self._seen[number].add(digest)
                 return {"runs": runs, "outputs": outputs}
             if time.monotonic() > deadline:
                 break
         return {"runs": runs, "outputs": None}
-
-
-def _digest(outputs: Mapping[str, Any]) -> bytes:
-    return hashlib.sha256(wire.dumps(outputs)).digest()

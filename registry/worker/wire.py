@@ -6,6 +6,7 @@ types, bytes, arrays, paths and models; tuples arrive as lists. Reading one neve
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import struct
@@ -42,6 +43,11 @@ def dumps(value: Any) -> bytes:
     stream = io.BytesIO()
     write(stream, value)
     return stream.getvalue()
+
+
+def digest(value: Any) -> str:
+    """Hash a value, to tell whether it has been seen before."""
+    return hashlib.sha256(dumps(value)).hexdigest()
 
 
 def loads(data: bytes) -> Any:

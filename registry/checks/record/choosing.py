@@ -10,7 +10,6 @@ from registry.errors import InputError
 from registry.formats.arrays import read_samples
 from registry.formats.model_format import Arrays, ModelFile
 from registry.formats.sample_files import SampleReader
-from registry.support.digests import bytes_digest
 from registry.tap.tap import traits
 from registry.worker import wire
 
@@ -47,7 +46,7 @@ def choose_samples(
             continue
         size = sum(array.nbytes for array in arrays.values())
         described = {name: traits(array) for name, array in arrays.items()}
-        content = bytes_digest(wire.dumps(dict(sorted(arrays.items()))))
+        content = wire.digest(dict(sorted(arrays.items())))
         candidates.setdefault(content, _Candidate(number, size, described, arrays))
     chosen: list[_Candidate] = []
     left = list(candidates.values())

@@ -12,17 +12,19 @@ from registry.formats.onnx.jitter import unit_of
 from registry.worker.backend import Node
 
 
+def dynamic_step(array: Any) -> float:
+    return float(array.max(initial=0) - array.min(initial=0)) / 255 or 1.0
+
+
 def dynamic_codes(array: Any) -> tuple[Any, float]:
     """Return the multiples of a step that dynamic quantisation rounds to, and that step."""
-    step = float(array.max(initial=0) - array.min(initial=0)) / 255 or 1.0
+    step = dynamic_step(array)
     return np.rint(array / array.dtype.type(step)), step
 
 
 def has_tied_zero_point(array: Any, within: float) -> bool:
     """Return True if the extremes lie that near to a half step, as those of a saturated Tanh do."""
-    lowest = float(array.min(initial=0))
-    step = (float(array.max(initial=0)) - lowest) / 255 or 1.0
-    return abs(lowest / step % 1 - 0.5) < within
+    return abs(float(array.min(initial=0)) / dynamic_step(array) % 1 - 0.5) < within
 
 
 def could_be_zero(divisor: Any, usual: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -96,11 +95,11 @@ def measure(
 
     measured, fed = noise_around(plain, outputs), cuts.found()
     widest, saturation = replace(measured, noise=dict(measured.noise)), 0.0
-    answers = [_digest(backend, outputs)] if evaluator.saturations else []
+    answers = [wire.digest(_arrays(backend, outputs))] if evaluator.saturations else []
     for way in evaluator.saturations:
         beside, alone = Rounding(inputs, plain=plain), Rounding(inputs)
         with blamed_as(RunError):
-            answer = _digest(backend, evaluator.run(inputs, beside, way))
+            answer = wire.digest(_arrays(backend, evaluator.run(inputs, beside, way)))
             if answer in answers:
                 continue
             others = evaluator.run(inputs, alone, way)
@@ -246,10 +245,6 @@ def _arrays(backend: Backend, outputs: Mapping[str, Any]) -> dict[str, Any]:
         for name, array in flatten(backend, output, value):
             arrays[name] = _widened(array)
     return arrays
-
-
-def _digest(backend: Backend, outputs: Mapping[str, Any]) -> bytes:
-    return hashlib.sha256(wire.dumps(_arrays(backend, outputs))).digest()
 
 
 def _widened(array: Any) -> Any:

@@ -16,6 +16,7 @@ from registry.formats.onnx.error_sizes import (
     absolute_error,
     could_be_zero,
     dynamic_codes,
+    dynamic_step,
     fine_unit,
     has_tied_zero_point,
     int8_error,
@@ -229,7 +230,7 @@ class Rounding:
             if is_dynamic and has_tied_zero_point(values[0], within=_TIE):
                 # A backend takes all the saturated values to the next code at once. Separate
                 # errors never do, since they widen the range.
-                step = dynamic_codes(values[0])[1]
+                step = dynamic_step(values[0])
                 disturbed[0] = self._jitter.shift(disturbed[0], 3 * _TIE * step)
         outputs = compute(disturbed)
         self.work += 4 * outputs[0].size

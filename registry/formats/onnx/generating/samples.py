@@ -16,7 +16,6 @@ from registry.formats.onnx.generating.plans import Plan, Planner, count_values
 from registry.formats.onnx.generating.uses import Role, find_uses
 from registry.formats.onnx.generating.values import Filler
 from registry.formats.onnx.generating.wiring import Wiring
-from registry.support.digests import bytes_digest
 from registry.support.wording import shape_text
 from registry.worker import wire
 from registry.worker.model import Model, TensorSpec
@@ -201,7 +200,7 @@ class _Search:
 def _distinct(samples: Iterable[Generated]) -> Iterator[Generated]:
     seen = set()
     for sample in samples:
-        digest = bytes_digest(wire.dumps(sample.inputs))
+        digest = wire.digest(sample.inputs)
         if digest not in seen:
             seen.add(digest)
             yield sample
