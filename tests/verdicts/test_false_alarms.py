@@ -197,6 +197,9 @@ def test_signed_codes_may_be_counted_from_their_lowest(tmp_path):
     sample.compare({"y": (x.astype("f") + 128) * step - 128 * step + np.float32(1e-7)})
     with pytest.raises(MismatchError):
         sample.compare({"y": x * step * np.float32(1.0001)})
+    small = x % 3
+    sample = measured(tmp_path / "m.onnx", {"x": small})
+    sample.compare({"y": small * step + np.float32(1e-7)})
 
 
 def test_a_divisor_near_zero_does_not_excuse_what_levels_off(tmp_path):

@@ -112,3 +112,16 @@ def test_a_value_between_the_two_answers_is_wrong(tmp_path, monkeypatch):
     for wrong in (exact * np.float32(0.999), saturated * np.float32(1.001)):
         with pytest.raises(MismatchError):
             sample.compare({"y": wrong})
+
+
+def test_expected_outputs_that_were_saturated_do_not_overrule_the_oracle(toy):
+    path = layers("m.onnx", 1)
+    inputs = {"x": np.random.default_rng(0).uniform(0, 1, (37, 32)).astype("f")}
+    np.savez("inputs.npz", **inputs)
+    np.savez("expected.npz", **Evaluator(Path(path)).run(inputs, None, BY_CHANNEL))
+    toy.release("1.0")
+    toy.release("2.0", 'if "y" in outputs: outputs["y"] = outputs["y"] * np.float32(1.0003)')
+    request = ModelCheck(
+        path, backends=["toy>=1"], inputs=["inputs.npz"], expected=["expected.npz"]
+    )
+    assert [result.verdict for result in check_model([request]).results] == ["pass", "mismatch"]
